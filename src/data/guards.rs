@@ -7,8 +7,8 @@
 use std::{borrow::Cow, sync::LazyLock};
 
 use minijinja::{
-    Environment, Error, ErrorKind, State, Value as Jinja,
-    value::{Tuple, ValueKind},
+    Environment, Error, ErrorKind, State, Value as Jinja, filters,
+    value::{Rest, Tuple, ValueKind, ValueOrKwargs},
 };
 use regex::{Captures, Regex};
 
@@ -18,14 +18,60 @@ use super::{
 };
 
 const MAX_VARIABLE_BYTES: usize = 64 << 20;
+const MAX_GATHERED_BYTES: usize = 256 << 20;
+/// Longer than any message, so a variable that holds such a text has not merely been handed it.
+const LONG_TEXT_BYTES: usize = 8 << 20;
 
 pub(super) fn install(environment: &mut Environment<'_>) {
-    environment.add_test("_compound", is_compound);
-    environment.add_filter("_settled", |state: &mut State, value: &Jinja| {
-        let mut walk = Walk::default();
-        let settled = settle(value, 0, &mut walk)?;
-        state.consume_fuel(walk.values as u64 / 2).map(|()| settled)
+    environment.add_test("_compound", |state: &mut State, value: &Jinja| {
+        Gathered::add(state, value.as_str().map(str::len).filter(|bytes| *bytes > LONG_TEXT_BYTES).unwrap_or(0))?;
+        is_compound(value)
     });
+    environment.add_filter("_settled", |state: &mut State, value: &Jinja| {
+        let (settled, bytes) = settled(state, value)?;
+        Gathered::default().grow(bytes).map(|()| settled)
+    });
+    environment.add_filter("_gathered", |state: &mut State, value: &Jinja| {
+        let (settled, bytes) = settled(state, value)?;
+        Gathered::add(state, bytes).map(|()| settled)
+    });
+    environment.add_filter("map", map);
+}
+
+/// The bytes of text that a template has put where more can pile up beside them. Fuel alone allows over a gigabyte.
+#[derive(Default)]
+struct Gathered(usize);
+
+impl Gathered {
+    fn add(state: &mut State, bytes: usize) -> Result<(), Error> {
+        if bytes == 0 { Ok(()) } else { state.get_or_insert_extension_with(Self::default).grow(bytes) }
+    }
+
+    fn grow(&mut self, bytes: usize) -> Result<(), Error> {
+        self.0 += bytes;
+        if self.0 > MAX_GATHERED_BYTES {
+            let excess = format!("the template gathers more than {MAX_GATHERED_BYTES} bytes of text");
+            return Err(Error::new(ErrorKind::InvalidOperation, excess));
+        }
+        Ok(())
+    }
+}
+
+/// Jinja's `map`, which counts what a filter makes of each item before it goes on to the next.
+fn map(state: &mut State, items: Jinja, arguments: Rest<ValueOrKwargs>) -> Result<Vec<Jinja>, Error> {
+    let arguments = arguments.into_values();
+    let apply = |state: &mut State, items| {
+        filters::map(state, items, Rest(arguments.iter().cloned().map(Into::into).collect()))
+    };
+    if items.is_undefined() || arguments.first().and_then(Jinja::as_str).is_none() {
+        return apply(state, items);
+    }
+    let mut mapped = Vec::new();
+    for item in items.try_iter()?.checked() {
+        mapped.extend(apply(state, vec![item?].into())?);
+        Gathered::add(state, mapped.last().and_then(Jinja::as_str).map_or(0, str::len))?;
+    }
+    Ok(mapped)
 }
 
 /// Whether the value holds others. Fails for a text that is too long.
@@ -39,10 +85,18 @@ fn is_compound(value: &Jinja) -> Result<bool, Error> {
     Ok(matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map) && !is_from_message(value))
 }
 
+/// Also gives the bytes of the texts in the value.
+fn settled(state: &State, value: &Jinja) -> Result<(Jinja, usize), Error> {
+    let mut walk = Walk::default();
+    let settled = settle(value, 0, &mut walk)?;
+    state.consume_fuel(walk.values as u64 / 2).map(|()| (settled, walk.text_bytes))
+}
+
 /// A plain copy, since a lazy sequence hides the chain of others that it reads from.
 fn settle(value: &Jinja, depth: usize, walk: &mut Walk) -> Result<Jinja, Error> {
     walk.visit(depth)?;
     if !is_compound(value)? {
+        walk.text_bytes += value.as_str().map_or(0, str::len);
         return Ok(value.clone());
     }
     let items = value.try_iter()?.checked();
@@ -68,7 +122,7 @@ pub(super) fn guarded(template: &str) -> Cow<'_, str> {
         let checks = match keyword {
             "set" => match rest.split_once('=').filter(|(targets, _)| !targets.contains('|')) {
                 Some((target, value)) if let Some(items) = appended(target.trim(), value.trim()) => {
-                    return format!("{opener}set{target}={target}+ ({items} | _settled) {closer}");
+                    return format!("{opener}set{target}={target}+ ({items} | _gathered) {closer}");
                 }
                 Some((targets, _)) => checks_of(targets),
                 None => {

@@ -169,6 +169,7 @@ pub(super) fn to_jinja(value: &Value) -> Jinja {
 #[derive(Default)]
 pub(super) struct Walk {
     pub values: usize,
+    pub text_bytes: usize,
 }
 
 impl Walk {

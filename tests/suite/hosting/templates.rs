@@ -34,6 +34,10 @@ async fn a_value_that_grows_without_end_fails_its_run() {
             "{% macro twice(s, n=1) %}{{ twice(s ~ s) }}{% endmacro %}{{ twice('x' * 999999) }}".to_owned(),
             "a variable has more than",
         ),
+        (in_loop("{% set ns.x = ns.x + ['x' * 999999 ~ i] %}"), "gathers more than"),
+        (in_loop("{% set ns.x = ['x' * 9999999 ~ i] + ns.x %}"), "gathers more than"),
+        ("{{ range(999) | map('string') | map('indent', 9999999, true) | length }}".to_owned(), "gathers more than"),
+        ("{% macro m(s) %}{{ m(s ~ 1) }}{% endmacro %}{{ m('x' * 60000000) }}".to_owned(), "gathers more than"),
         ("{{ [[[0] * 2000] * 2000] * 2000 }}".to_owned(), "4,000,000"),
     ];
     for (template, cause) in cases {
@@ -55,6 +59,7 @@ async fn the_checks_change_no_template_that_ends() {
         ("{% set ns = namespace(x=[1]) %}{% set ns.x = ns.x + [2] if false else [3] %}{{ ns.x }}", "[3]"),
         ("{% set ns = namespace() %}{% set ns.x = {1: (2, 3)} %}{{ ns.x }}", "{1: (2, 3)}"),
         ("a {%- set x = '%}' -%} b {% set y | upper -%} c {%- endset %} {{ x }}{{ y }}", "ab  %}C"),
+        ("{{ ['a b', 'c'] | map('replace', ' ', '-') | map('indent', 1, true) | join }}", " a-b c"),
         ("{% raw %}{% set a.b = 1 %}{% endraw %}{# {% set c = 1 %} #}", "{% set a.b = 1 %}"),
         ("{% macro m(a, b=2) -%} {{ a }}{{ b }}{% endmacro %}{% macro n() %}!{% endmacro %}{{ m(1) }}{{ n() }}", "12!"),
     ];
