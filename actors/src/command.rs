@@ -124,6 +124,11 @@ impl Manner {
         }
     }
 
+    /// The error of a run that has found out by itself that a cancel is on its way to it.
+    pub fn foreseen() -> Error {
+        Error::new(Code::Cancelled, "the run that caused this one was cancelled").with_reason("cause_cancelled")
+    }
+
     /// `None` for an error that is no cancel.
     pub fn of(error: &Error) -> Option<Self> {
         let manner = [Self::Stop, Self::Interrupt].into_iter().find(|manner| manner.error().reason() == error.reason());

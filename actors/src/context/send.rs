@@ -10,7 +10,7 @@ use super::Context;
 use crate::{
     Address, Code, Id, Message, Result, RunInfo, Status, Usage, Value,
     backlog::FLOOD,
-    command::{Command, Delivery},
+    command::{Command, Delivery, Manner},
     frame::{Frame, Kind},
     journal::{
         Ask, Entrance, InstanceFilter, Provenance, Record, StepStart, WhenBusy,
@@ -212,12 +212,20 @@ impl Context {
         }
         let mut info = self.await_end(sending, to, run.take_early_end(id).filter(|_| !resumed)).await;
         // Word of the end from before the resume may have been held up on its way, so the store has the last word.
-        while run.epoch > 0
+        while (resumed || run.epoch > 0)
             && let Ok(heard) = &info
             && shared.journal.run(id).await?.is_some_and(|row| row.info.ended_at != heard.ended_at)
         {
             sending.again = true;
             info = self.await_end(sending, to, None).await;
+        }
+        // A cancel that the asked run foresaw is no outcome: it concerns this run too, or has been undone by a resume.
+        let reason = info.as_ref().ok().and_then(|info| info.error.as_ref()?.reason());
+        if reason.is_some_and(|reason| Some(reason) == Manner::foreseen().reason()) {
+            run.heed_cancelled_cause().await?;
+            run.check_halt()?;
+            sending.again = true;
+            return Box::pin(self.await_reply(sending, to, true)).await;
         }
         // A halted run is still waiting when it is loaded again.
         run.check_halt()?;
@@ -245,6 +253,8 @@ impl Context {
     async fn resume_asked(&self, sending: &mut Sending<'_>, to: &Address) -> Result<()> {
         let (run, origin) = (self.run_at(sending, to), Some(self.origin(sending)?));
         let journal = &self.run.shared.journal;
+        // The asked run must not find this one still cancelled.
+        self.run.flush().await?;
         match self.run.shared.coordinator.request(to, Command::Resume { run, origin }).await {
             Err(refusal) if refusal.code() == Code::Conflict => {
                 // Between nodes a command may be repeated, and the first one may have finished the run by then.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Cause;
 use crate::{
-    Change, Code, Context, Definition, Error, Id, Message, Result, StateTree, Status,
+    Change, Code, Context, Definition, Id, Message, Result, StateTree, Status,
     actor_state::ActorState,
     child::Reply,
     command::Manner,
@@ -125,14 +125,12 @@ impl Work {
         }
         let Some(origin) = &run.origin else { return Ok((definition, meters)) };
         // A crash may have come between the cancel of the run that caused this one and the cancel of this one. Between
-        // nodes, the cancel of this one may also have overtaken its message.
-        if (cause == Cause::MaybeCancelled || shared.coordinator.may_reorder()) && run.epoch == 0 {
-            if cause == Cause::MaybeCancelled {
-                self.log.flushed().await?;
-            }
-            if shared.journal.any_cancelled(&[origin.run, origin.root]).await? {
-                run.halt(Error::new(Code::Cancelled, "the run that caused this one was cancelled"));
-            }
+        // nodes, the cancel of this one may also have overtaken its message, or its resume.
+        if cause == Cause::MaybeCancelled {
+            self.log.flushed().await?;
+        }
+        if cause == Cause::MaybeCancelled || shared.coordinator.may_reorder() {
+            run.heed_cancelled_cause().await?;
         }
         for allowance in &origin.allowances {
             meters = meters.and(shared.meters.open(*allowance, Some(&*shared.journal)).await?);
@@ -183,7 +181,11 @@ impl Work {
         let (run, Ledger { state, open, .. }) = (&self.run, self.ledger().await?);
         let Some(open) = open.into_iter().find(|open| open.id == run.id) else { return Ok(()) };
         let (recording, wanted) = (open.recording.clone(), Observations::of_memos());
-        let (_, seen) = dry_run(&run.shared, &run.address, definition, open, state, wanted).await;
+        let (reply, mut seen) = dry_run(&run.shared, &run.address, definition, open, state, wanted).await;
+        if reply.is_ok() {
+            // The stop came after the last step, but before anyone had the reply.
+            seen.memos.reopen_last_call();
+        }
         ending.memos = seen.memos.left_by(run, &recording, ending.status != Status::Done, is_stopped)?;
         ending.memos.iter().for_each(|memo| self.root.apply(memo.clone()));
         Ok(())

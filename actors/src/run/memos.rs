@@ -67,6 +67,13 @@ impl Notes {
         }
     }
 
+    /// Takes the call that made the last note as still at work.
+    pub fn reopen_last_call(&mut self) {
+        if let Some(last) = self.notes.last() {
+            self.ended.remove(&last.call);
+        }
+    }
+
     /// The changes that leave each flow its memos.
     pub fn left_by(
         self,

@@ -25,8 +25,7 @@ use crate::{
     Address, Code, Error, Event, EventKind, Id, Message, Result, Signal, Timestamp,
     actor_state::Tick,
     backlog::Share,
-    command::Delivery,
-    command::Manner,
+    command::{Command, Delivery, Manner},
     frame::{self, Frame},
     journal::{
         BEHAVIOUR, Provenance, Record,
@@ -158,6 +157,16 @@ impl Execution {
         reason
     }
 
+    /// Halts the run if the one that caused it is cancelled, unless it has been resumed on its own since.
+    pub async fn heed_cancelled_cause(&self) -> Result<()> {
+        if let Some(origin) = self.origin.as_ref().filter(|origin| self.epoch == 0 || origin.root != self.id)
+            && self.shared.journal.any_cancelled(&[origin.run, origin.root]).await?
+        {
+            self.halt(Manner::foreseen());
+        }
+        Ok(())
+    }
+
     pub fn check_halt(&self) -> Result<()> {
         self.halt.get().map_or(Ok(()), |reason| Err(reason.clone()))
     }
@@ -266,6 +275,12 @@ impl Execution {
         for (to, run) in asked.iter().filter(|(to, _)| coordinator.may_reorder() && definitions.current(to).is_ok()) {
             if journal.run(*run).await?.is_none() {
                 coordinator.deliver(to, Delivery::withdrawal(*run), Placement::Anywhere).await?;
+            }
+        }
+        // A run whose resume is still on its way looks ended. This cancel arrives behind it.
+        for (to, run) in asked.iter().filter(|_| self.epoch > 0) {
+            if journal.run(*run).await?.is_some_and(|row| row.info.error.is_some()) {
+                coordinator.request(to, Command::Cancel { run: *run, manner: Manner::Cancel }).await?;
             }
         }
         coordinator.cancel(&**journal, asked, Manner::Cancel).await

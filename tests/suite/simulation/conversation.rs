@@ -9,7 +9,7 @@ use flowact::{
 use flowact_actors::journal::Record;
 use tokio::time::sleep;
 
-use super::cluster::Cluster;
+use super::{cluster::Cluster, journal_of};
 use crate::guarantees::world::text;
 
 pub const NAME: &str = "talk";
@@ -50,7 +50,7 @@ pub async fn check(cluster: &Cluster, mut sent: Vec<(String, Id)>) {
     let entries = cluster.store.lock().entries.clone();
     sent.retain(|(_, run)| !entries.iter().any(|entry| entry.run == *run && entry.record == Record::Withdrawn));
     let markers = Vec::from_iter(sent.into_iter().map(|(marker, _)| marker));
-    assert_eq!(flaw(&history, &markers), None, "{history:#?}");
+    assert_eq!(flaw(&history, &markers), None, "{}{}", flowact::json!(history), journal_of(&entries));
 }
 
 fn flaw(history: &[Turn], markers: &[String]) -> Option<String> {

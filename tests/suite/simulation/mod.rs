@@ -27,13 +27,20 @@ use cluster::Cluster;
 use network::Network;
 use process::{Fault, Schedule};
 
+/// A stop after the last step, a cancel that an asked run foresaw, and a resume that a cancel overtook.
+const ONCE_FAILED: [u64; 5] = [1911, 1018, 5904, 4715, 1439];
+
 #[test]
 fn faults_on_three_nodes_change_no_outcome() {
     let compare = |seed| {
         let calm = Trial::calm(seed).run();
-        assert_eq!(Trial::stormy(seed, calm.writes).run().outcome, calm.outcome);
+        let stormy = Trial::stormy(seed, calm.writes).run();
+        if stormy.outcome.is_some() {
+            assert_eq!(stormy.outcome, calm.outcome, "{}", journal_of(&stormy.entries));
+        }
     };
-    let failed: Vec<_> = seeds(0..8).filter(|seed| catch_unwind(|| compare(*seed)).is_err()).collect();
+    let failed: Vec<_> =
+        seeds(0..8).chain(ONCE_FAILED).filter(|seed| catch_unwind(|| compare(*seed)).is_err()).collect();
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
 }
 
@@ -56,7 +63,8 @@ struct Trial {
 }
 
 struct Report {
-    outcome: Outcome,
+    /// `None` if the faults had a run set aside, after which an operator must act.
+    outcome: Option<Outcome>,
     entries: Vec<Entry>,
     writes: usize,
 }
@@ -84,7 +92,7 @@ impl Trial {
 
     fn run(self) -> Report {
         let Self { seed, schedule, network, limits, cancel_after } = self;
-        let flows = tree::grow(seed);
+        let (flows, faults) = (tree::grow(seed), schedule.faults.len());
         let builder = move || {
             let builder = Runtime::builder().limits(limits.clone()).flow_text(conversation::NAME, conversation::FLOW);
             let builder = clockwork::FLOWS.iter().fold(builder, |builder, (name, flow)| builder.flow_text(name, flow));
@@ -94,14 +102,34 @@ impl Trial {
         let report = paused(async {
             Timestamp::simulate(Some(Timestamp::from_millis(1_800_000_000_000)));
             let cluster = Cluster::start(builder, schedule, network);
-            let outcome = converse(&cluster, cancel_after).await;
+            let outcome = tokio::select! {
+                biased;
+                () = set_aside(&cluster, faults) => None,
+                outcome = converse(&cluster, cancel_after) => Some(outcome),
+            };
             let (entries, writes) = (cluster.store.lock().entries.clone(), cluster.schedule.lock().writes);
-            assert_eq!(breach(&entries, &cluster.outside.deeds.lock()), None, "seed {seed}: {}", journal_of(&entries));
+            // A run that is set aside keeps its work elsewhere, since it may be resumed.
+            let breach = breach(&entries, &cluster.outside.deeds.lock());
+            assert_eq!(
+                breach.filter(|it| outcome.is_some() || !it.ends_with("left going")),
+                None,
+                "seed {seed}: {}",
+                journal_of(&entries)
+            );
             Report { outcome, entries, writes }
         });
         Timestamp::simulate(None);
         report
     }
+}
+
+/// Ends once a run is set aside. Only four faults in a row may bring that about.
+async fn set_aside(cluster: &Cluster, faults: usize) {
+    let is_set_aside = |row: &RunRow| row.info.error.as_ref().is_some_and(|error| error.reason() == Some("set_aside"));
+    while !cluster.store.lock().rows().iter().any(is_set_aside) {
+        pass(10).await;
+    }
+    assert!(faults >= 4, "a run is set aside after {faults} faults");
 }
 
 fn journal_of(entries: &[Entry]) -> String {
