@@ -22,14 +22,15 @@ handoffs:
       - name: list_orders
         description: Lists this customer's orders, and the numbers of those that are refunded.
         input: {customer: string}
-        with: {customer: "{{ customer }}"}
+        # A signed-in user is their own customer, whatever their message says.
+        with: &customer {customer: "{{ flow.user.id | replace('/', '%2F') if flow.user else customer }}"}
         kind: send
         to: "support_orders/{{ customer }}"
         message: {}
       - name: refund
         description: Pays one of this customer's orders back in full, if a supervisor agrees.
         input: {customer: string, order: integer, reason: {type: string, description: "Why, for the supervisor."}}
-        with: {customer: "{{ customer }}"}
+        with: *customer
         background: true
         approve: {role: supervisor}
         kind: send

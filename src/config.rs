@@ -27,8 +27,7 @@ pub struct Config {
     aliases: BTreeMap<String, Alias>,
     fallbacks: BTreeMap<String, Vec<String>>,
     limits: LimitKeys,
-    /// The environment variable that holds each secret.
-    secrets: BTreeMap<String, String>,
+    secrets: BTreeMap<String, crate::secrets::Source>,
     http: HttpKeys,
     remotes: BTreeMap<String, RemoteServer>,
     #[cfg(feature = "mcp")]
@@ -105,7 +104,8 @@ impl Builder {
     /// Applies a settings file. Set after this whatever should win over it.
     pub fn config(mut self, config: Config) -> Result<Self> {
         self = self.limits(config.limits());
-        self = self.service(Secrets::from_env(&config.secrets)?).service(HttpAccess::allowing(&config.http.allow)?);
+        self =
+            self.service(Secrets::from_settings(&config.secrets)?).service(HttpAccess::allowing(&config.http.allow)?);
         #[cfg(feature = "sandbox")]
         {
             let sandbox = crate::sandbox::Sandbox::new(config.sandbox);

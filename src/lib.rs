@@ -54,6 +54,11 @@ pub mod server;
 mod spec;
 #[doc(hidden)]
 pub mod store;
+#[cfg(any(feature = "cli", feature = "server"))]
+mod usage;
+mod users;
+#[cfg(any(feature = "cli", feature = "server"))]
+mod view;
 mod webhook;
 
 pub use config::Config;
@@ -63,9 +68,9 @@ pub use export::ExportFilter;
 pub use flowact_actors::{
     Address, AnyFlow, Budget, Change, Child, Code, Context, Definition, Delay, Delayed, Edge, Effect, Errand, Error,
     Event, EventKind, Events, FailureFilter, Flow, Fork, Id, Instance, InstanceFilter, InstanceInfo, Kernel, Limits,
-    List, Memo, Message, Moment, Outline, Published, Question, Result, Resumed, Retry, Run, RunFilter, RunInfo, Signal,
-    Span, SpanKind, State, StateTree, Status, Supervised, Timestamp, Trace, TracePage, Update, Usage, Value, WhenBusy,
-    Work,
+    List, Memo, Message, Moment, Outline, Published, Question, Quota, Result, Resumed, Retry, Run, RunFilter, RunInfo,
+    Signal, Span, SpanKind, State, StateTree, Status, Supervised, Timestamp, Trace, TracePage, Update, Usage, User,
+    Value, WhenBusy, Work,
 };
 #[cfg(feature = "otel")]
 pub use otel::Traces;
@@ -74,6 +79,7 @@ pub use schedule::Schedule;
 pub use secrets::Secrets;
 pub use serde_json::json;
 pub use spec::Spec;
+pub use users::ErasedUser;
 pub use webhook::Webhook;
 
 /// Compiles and runs the manual's Rust examples.

@@ -3,8 +3,9 @@
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use regex::{Regex, RegexBuilder};
+use serde::Deserialize;
 
-use crate::{Code, Error, Result, Value};
+use crate::{Code, Error, Result, Value, Work};
 
 /// What stands in a text where a secret was.
 pub(crate) const HIDDEN: &str = "[secret]";
@@ -22,6 +23,20 @@ pub struct Secrets {
     /// Empty where the variable is not set, which matters only to a flow that needs it.
     values: BTreeMap<String, Arc<str>>,
     pattern: Option<Regex>,
+    /// The names of those that come with each request.
+    per_request: Vec<String>,
+}
+
+/// Where one of `[secrets]` comes from.
+#[derive(Clone, Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "a secret is an environment variable's name, or {per_request = true}"
+)]
+pub(crate) enum Source {
+    Variable(String),
+    Request { per_request: bool },
 }
 
 impl Secrets {
@@ -35,11 +50,45 @@ impl Secrets {
         let patterns: Vec<String> = known.iter().map(|value| value.chars().map(spellings).collect()).collect();
         let pattern = (!known.is_empty()).then(|| RegexBuilder::new(&patterns.join("|")).size_limit(256 << 20).build());
         let pattern = pattern.transpose().map_err(|_| Error::new(Code::InvalidFlow, "the secrets are too long"))?;
-        Ok(Self { values, pattern })
+        Ok(Self { values, pattern, per_request: Vec::new() })
     }
 
     pub(crate) fn from_env(variables: &BTreeMap<String, String>) -> Result<Self> {
         Self::new(variables.iter().map(|(name, variable)| (name, std::env::var(variable).unwrap_or_default())))
+    }
+
+    pub(crate) fn from_settings(sources: &BTreeMap<String, Source>) -> Result<Self> {
+        let (mut variables, mut per_request) = (BTreeMap::new(), Vec::new());
+        for (name, source) in sources {
+            match source {
+                Source::Variable(variable) => drop(variables.insert(name.clone(), variable.clone())),
+                Source::Request { per_request: true } => per_request.push(name.clone()),
+                Source::Request { .. } => {
+                    let why =
+                        format_args!("[secrets] {name}: name an environment variable, or set `per_request = true`");
+                    return Err(Error::new(Code::InvalidFlow, why));
+                }
+            }
+        }
+        Ok(Self::from_env(&variables)?.per_request(per_request))
+    }
+
+    /// Adds secrets whose values come with each request, as the header `Flowact-Secret-NAME`.
+    pub fn per_request(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.per_request.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    pub(crate) fn per_request_names(&self) -> &[String] {
+        &self.per_request
+    }
+
+    /// These secrets, and those that came with the request for which the effect works.
+    pub fn of(&self, work: &Work) -> Result<Cow<'_, Self>> {
+        let Some(more) = work.request_secrets() else { return Ok(Cow::Borrowed(self)) };
+        let more = more.iter().map(|(name, value)| (name, value.as_str()));
+        let all = Self::new(self.values.iter().map(|(name, value)| (name, &**value)).chain(more))?;
+        Ok(Cow::Owned(all.per_request(&self.per_request)))
     }
 
     /// The secret's value. Use it within an effect, and return nothing that has not been [redacted](Self::redact).

@@ -58,8 +58,15 @@ impl Address {
         self.flow().ends_with(JOB)
     }
 
+    /// Whether this is that instance, or one of its jobs.
+    #[doc(hidden)]
+    pub fn works_for(&self, instance: &Self) -> bool {
+        self == instance || instance.job("").is_ok_and(|jobs| self.0.starts_with(&*jobs.0))
+    }
+
     /// The name under which the catalogue has the instance's flow.
-    pub(crate) fn definition(&self) -> &str {
+    #[doc(hidden)]
+    pub fn definition(&self) -> &str {
         self.flow().strip_suffix(JOB).unwrap_or(self.flow())
     }
 
@@ -103,7 +110,7 @@ fn split(text: &str) -> Option<(&str, &str)> {
     Some((&text[..slash], &text[slash + 1..]))
 }
 
-fn check_part(what: &str, part: &str) -> Result<()> {
+pub(crate) fn check_part(what: &str, part: &str) -> Result<()> {
     let fault = match part {
         "" => "is empty".to_owned(),
         _ if part.len() > MAX_PART_BYTES => format!("is longer than {MAX_PART_BYTES} bytes"),

@@ -4,10 +4,14 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Error, Id, Result};
+use crate::{Code, Error, Id, Result, journal::Drawn};
+
+/// A meter of cost counts in these parts of the currency, so that stores keep whole numbers.
+const COST_PARTS: f64 = 1e9;
 
 /// What has been spent on models.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Usage {
     /// Model calls that were started.
@@ -80,6 +84,8 @@ pub struct Budget {
     model_calls: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     tokens: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cost: Option<f64>,
 }
 
 impl Budget {
@@ -98,18 +104,32 @@ impl Budget {
         Self { tokens: Some(most), ..self }
     }
 
-    pub(crate) fn most(self) -> Spent {
-        Spent { model_calls: self.model_calls.unwrap_or(u64::MAX), tokens: self.tokens.unwrap_or(u64::MAX) }
+    /// Allows no model call once the calls whose price is known have cost so much. Calls in flight may overshoot.
+    pub fn cost(self, most: f64) -> Self {
+        Self { cost: Some(most), ..self }
     }
 
-    pub(crate) fn allows_call(self, spent: Spent) -> Result<()> {
-        let bounds = [(self.model_calls, spent.model_calls, "model calls"), (self.tokens, spent.tokens, "tokens")];
-        for (most, used, unit) in bounds {
-            if let Some(most) = most.filter(|most| used >= *most) {
-                return Err(Error::new(Code::BudgetExceeded, format_args!("the budget of {most} {unit} is spent")));
-            }
-        }
-        Ok(())
+    /// The amounts at which no further call is allowed.
+    #[doc(hidden)]
+    pub fn ceiling(self) -> Drawn {
+        let [model_calls, tokens] = [self.model_calls, self.tokens].map(|most| most.unwrap_or(u64::MAX));
+        Drawn { model_calls, tokens, cost: self.cost.unwrap_or(f64::MAX) }
+    }
+
+    /// The bound that has been reached, in words.
+    pub(crate) fn used_up(self, drawn: Drawn) -> Option<String> {
+        let most = self.ceiling();
+        let bounds = [(most.model_calls, drawn.model_calls, "model calls"), (most.tokens, drawn.tokens, "tokens")];
+        let count =
+            bounds.into_iter().find(|(most, used, _)| used >= most).map(|(most, _, unit)| format!("{most} {unit}"));
+        count.or_else(|| (drawn.cost >= most.cost).then(|| format!("{} in cost", most.cost)))
+    }
+
+    /// One use of the budget. Its cost has a meter of its own.
+    pub(crate) fn allowances(self, meter: Id) -> impl Iterator<Item = Allowance> {
+        let of_cost =
+            |cost| Allowance { meter: Id::derive(&[meter.as_bytes(), b"cost"]), budget: Self::new().cost(cost) };
+        [Allowance { meter, budget: Self { cost: None, ..self } }].into_iter().chain(self.cost.map(of_cost))
     }
 }
 
@@ -118,14 +138,14 @@ impl Budget {
 pub struct Spent {
     /// Model calls started.
     pub model_calls: u64,
-    /// Tokens read and written, as far as they are known.
+    /// Tokens read and written, as far as they are known. On a meter of cost, billionths of the currency.
     pub tokens: u64,
 }
 
-impl From<Usage> for Spent {
+impl From<Usage> for Drawn {
     fn from(usage: Usage) -> Self {
         let tokens = usage.input_tokens.unwrap_or(0).saturating_add(usage.output_tokens.unwrap_or(0));
-        Self { model_calls: usage.model_calls, tokens }
+        Self { model_calls: usage.model_calls, tokens, cost: usage.cost.unwrap_or_default() }
     }
 }
 
@@ -141,4 +161,23 @@ impl AddAssign for Spent {
 pub(crate) struct Allowance {
     pub meter: Id,
     pub budget: Budget,
+}
+
+impl Allowance {
+    /// An amount as the allowance's meter counts it.
+    pub fn count(&self, Drawn { model_calls, tokens, cost }: Drawn) -> Spent {
+        Spent {
+            model_calls,
+            tokens: if self.budget.cost.is_some() { (cost * COST_PARTS).round() as u64 } else { tokens },
+        }
+    }
+
+    pub fn allows_call(&self, Spent { model_calls, tokens }: Spent) -> Result<()> {
+        let spent = |bound| Error::new(Code::BudgetExceeded, format_args!("the budget of {bound} is spent"));
+        let cost = if tokens >= self.count(self.budget.ceiling()).tokens { self.budget.cost } else { None };
+        self.budget
+            .used_up(Drawn { model_calls, tokens, cost: cost.unwrap_or(f64::MIN) })
+            .map(spent)
+            .map_or(Ok(()), Err)
+    }
 }

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use crate::{
-    Code, Error, Id, Message, Result, RunInfo, Timestamp,
+    Code, Error, Id, Message, Result, RunInfo, Timestamp, User,
     gauge::Held,
-    journal::{Provenance, Record, RunRow, Source, WhenBusy},
+    journal::{Amendment, Provenance, Record, RunRow, Source, WhenBusy, Words},
+    user::RequestSecrets,
 };
 
 /// Nodes of two releases exchange these during an upgrade, so a new field needs a default.
@@ -51,6 +52,16 @@ pub(crate) enum Command {
         run: Id,
         origin: Option<Arc<Provenance>>,
     },
+    /// Gives a run secrets, which are only held in memory.
+    Confide {
+        run: Id,
+        secrets: RequestSecrets,
+    },
+    /// Asks what a run is saying to its user.
+    Words {
+        run: Id,
+    },
+    Amend(Amendment),
     Append(Appendix),
     /// Deletes the instance if it is idle, and was last used before the given time.
     Erase {
@@ -70,13 +81,22 @@ pub(crate) struct Delivery {
     pub when_busy: Option<WhenBusy>,
     /// The sender's W3C `traceparent`.
     pub trace: Option<Arc<str>>,
+    pub user: Option<Arc<User>>,
+    /// Left out, since a large command goes through the store.
+    #[serde(skip)]
+    pub secrets: Option<RequestSecrets>,
 }
 
 impl Delivery {
+    pub fn new(id: Id, message: Message) -> Self {
+        let (origin, maybe_known, when_busy, trace, user, secrets) = Default::default();
+        Self { id, message, origin, maybe_known, when_busy, trace, user, secrets }
+    }
+
     /// Takes a run's id, so that its message starts nothing if that is yet to come.
     pub fn withdrawal(id: Id) -> Self {
         let origin = Some(Arc::new(Provenance { withdrawn: true, ..Provenance::foreign(id, 0) }));
-        Self { id, message: Message::new(), origin, maybe_known: true, when_busy: None, trace: None }
+        Self { origin, maybe_known: true, ..Self::new(id, Message::new()) }
     }
 }
 
@@ -88,6 +108,7 @@ pub(crate) struct Signalling {
     pub fields: Message,
     /// Whether the id may come more than once, which takes a receipt in the store.
     pub may_repeat: bool,
+    pub user: Option<Arc<User>>,
 }
 
 /// Records for the journal, by which an instance is created, rewound or moved to another definition.
@@ -100,6 +121,7 @@ pub(crate) struct Appendix {
     pub records: Vec<Record>,
     /// The definition that the records name, if the store may lack it.
     pub source: Option<Source>,
+    pub amendment: Option<Amendment>,
 }
 
 /// How a run is ended from outside.
@@ -155,6 +177,7 @@ pub(crate) enum Receipt {
     Known(Box<RunRow>),
     /// It was done to so many.
     Count(usize),
+    Words(Words),
 }
 
 impl Receipt {
@@ -198,6 +221,15 @@ impl Command {
             Self::Deliver(delivery) => delivery.maybe_known = true,
             Self::Signal(signal) => signal.may_repeat = true,
             _ => {}
+        }
+    }
+
+    /// The user who has sent this from outside, and whose instance it must therefore be.
+    pub fn user(&self) -> Option<&User> {
+        match self {
+            Self::Deliver(delivery) if !self.is_from_run() => delivery.user.as_deref(),
+            Self::Signal(signal) => signal.user.as_deref(),
+            _ => None,
         }
     }
 

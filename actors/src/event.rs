@@ -1,6 +1,6 @@
 //! What can be heard of a run while it goes on.
 
-use std::sync::Arc;
+use std::{ops::Not, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,7 @@ use crate::{
 
 /// Something that happened in a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Event {
     /// The event's place in the journal, after which a listener can go on. An event without one is heard only live.
@@ -24,6 +25,9 @@ pub struct Event {
     pub call: Arc<str>,
     /// When it happened.
     pub at: Timestamp,
+    /// Whether the user is meant to see it, as a step of a flow that [speaks](crate::Effect::spoken).
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub spoken: bool,
     /// What happened.
     #[serde(flatten)]
     pub kind: EventKind,
@@ -31,6 +35,7 @@ pub struct Event {
 
 /// What an [`Event`] tells.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's sentence names its fields")]
@@ -47,9 +52,29 @@ pub enum EventKind {
     /// An `effect` started, such as `model`, `sleep` or `ask`.
     #[non_exhaustive]
     Started { effect: Arc<str> },
-    /// The next piece of `text` from a model. Live only.
+    /// The next piece of `text` from a model, which follows `offset` bytes of the step's. Live only.
     #[non_exhaustive]
-    Token { text: Arc<str> },
+    Token {
+        text: Arc<str>,
+        #[serde(default)]
+        offset: usize,
+    },
+    /// Likewise the next piece of a model's reasoning.
+    #[non_exhaustive]
+    Reasoning { text: Arc<str>, offset: usize },
+    /// A model called the tool of that `name` with these `arguments`. The call has its `tool_call_id`.
+    #[non_exhaustive]
+    ToolCalled { tool_call_id: Arc<str>, name: Arc<str>, arguments: Value },
+    /// The call with that `tool_call_id`, of the tool of that `name`, ended with an `output` or an `error`.
+    #[non_exhaustive]
+    ToolResult {
+        tool_call_id: Arc<str>,
+        name: Arc<str>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        output: Option<Message>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<Arc<str>>,
+    },
     /// This step's tokens so far are void. Live only.
     Discard,
     /// A flow's own event, with its `name` and `data`. Live only.
@@ -78,16 +103,39 @@ pub enum EventKind {
     Run { info: Box<RunInfo> },
 }
 
+/// Names the steps whose result is an event. No flow's own effect is likely to be called so.
+pub(crate) const ANNOUNCEMENT: &str = "~event";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Announcement {
+    pub kind: EventKind,
+    pub spoken: bool,
+}
+
 impl Event {
     pub(crate) fn live(address: &Address, run: Id, call: &Arc<str>, kind: EventKind) -> Self {
-        Self { id: None, run, path: frame::path(address, call), call: call.clone(), at: Timestamp::now(), kind }
+        Self {
+            id: None,
+            run,
+            path: frame::path(address, call),
+            call: call.clone(),
+            at: Timestamp::now(),
+            spoken: false,
+            kind,
+        }
     }
 
     /// The event that a journal entry stands for. A run's end is `Waited` or `Failed` until its row says more.
     pub(crate) fn of(address: &Address, entry: &Entry) -> Option<Self> {
         let root = &Arc::default();
+        let mut spoken = matches!(entry.record, Record::Started { step: StepStart::Effect { spoken: true, .. }, .. });
         let (call, kind) = match &entry.record {
             Record::Accepted { message, .. } => (root, EventKind::Accepted { message: message.clone() }),
+            Record::Completed { call, result, .. } if frame::effect_name(call) == Some(ANNOUNCEMENT) => {
+                let announcement: Announcement = result.to().ok()?;
+                spoken = announcement.spoken;
+                (call, announcement.kind)
+            }
             Record::Started { call, step: step @ StepStart::Question { .. } } => {
                 (call, EventKind::Asked { question: Question::recorded(entry.run, call, entry.at, step.clone())? })
             }
@@ -114,7 +162,7 @@ impl Event {
             | Record::Discarded { .. } => return None,
         };
         let path = frame::path(address, call);
-        Some(Self { id: Some(entry.seq), run: entry.run, path, call: call.clone(), at: entry.at, kind })
+        Some(Self { id: Some(entry.seq), run: entry.run, path, call: call.clone(), at: entry.at, spoken, kind })
     }
 
     /// Whether the run came to rest here, for good or for a while.

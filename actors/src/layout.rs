@@ -117,7 +117,7 @@ impl Layout {
     }
 
     /// A root flow that goes straight down to an entrance, so that this works on the state at its own path.
-    pub fn enter(&self, Entrance { path, name }: &Entrance) -> Result<AnyFlow> {
+    pub fn enter(&self, Entrance { path, name, .. }: &Entrance) -> Result<AnyFlow> {
         let moved = self.moves.iter().filter(|(_, was)| was.path == **path).map(|(to, _)| to);
         let found = moved.chain([path]).find_map(|path| {
             let (_, flow) = self.find(path).ok()?.entrances.iter().find(|(known, _)| *known == name)?;

@@ -35,17 +35,21 @@ mod moment;
 mod outline;
 mod post;
 mod probation;
+mod quota;
 mod registry;
 mod run;
 mod run_info;
 mod runs;
 mod runtime;
+#[cfg(feature = "schemars")]
+mod schemas;
 mod shared;
 mod signal;
 mod state;
 mod supervision;
 mod threads;
 mod unsaved;
+mod user;
 mod value;
 
 /// What a shared store and a bus implement, so that several runtimes act as one.
@@ -70,12 +74,14 @@ pub use journal::{InstanceFilter, InstanceInfo, RunFilter, WhenBusy};
 pub use limits::Limits;
 pub use moment::Moment;
 pub use outline::{Edge, Outline};
+pub use quota::Quota;
 pub use run::Memo;
 pub use run_info::{Question, RunInfo, Status};
 pub use runtime::{Events, FailureFilter, Instance, Kernel, Resumed, Run};
 pub use signal::{Delay, Delayed, Signal};
 pub use state::{Change, StateTree, Update};
 pub use supervision::{Retry, Supervised};
+pub use user::User;
 pub use value::{List, Message, Value};
 #[doc(hidden)]
 pub use {
@@ -83,6 +89,8 @@ pub use {
     context::Hold,
     outline::{Expected, Was},
     post::{Report, Reporter, Timetable},
+    quota::Quotas,
     run::Cancellers,
-    runtime::KernelBuilder,
+    runtime::{KernelBuilder, Watch},
+    user::{RequestSecrets, SECRET_GONE},
 };

@@ -5,16 +5,17 @@ use std::sync::{
     Arc,
     atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
 };
+use std::time::Duration;
 
 use dashmap::{DashMap, mapref::one::RefMut};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
-    Code, Error, Event, EventKind, Id, Result, RunInfo, Value,
+    Address, Code, Error, Event, EventKind, Id, Result, RunInfo, Value,
     error::contained,
     gauge::{Gauge, Held},
-    journal::{Commit, Entry, Journal, RunRow},
+    journal::{Commit, Entry, Journal, Record, RunRow},
 };
 
 /// Events that a listener may be behind by. A run never waits for one; a slower one catches up from the journal.
@@ -136,6 +137,11 @@ impl Drop for Sweep {
             audience.waiters.is_empty() && audience.streams.is_empty()
         });
     }
+}
+
+/// Those who watch an instance are listed as the audience of a run with this id.
+fn watch_key(instance: &Address) -> Id {
+    Id::derive(&[b"watch", instance.qualified().as_bytes()])
 }
 
 impl Listeners {
@@ -298,7 +304,33 @@ impl Listeners {
         self.by_run.get(&run).iter().flat_map(|audience| &audience.streams).for_each(send);
     }
 
+    /// Hears whenever a run joins the instance's queue or is withdrawn, or the instance is rewound or erased.
+    pub fn watch(self: &Arc<Self>, instance: &Address) -> Listening<LiveEvents> {
+        self.listen(watch_key(instance))
+    }
+
+    pub fn tell_watchers(&self, instance: &Address) {
+        if self.has_streams() {
+            let key = watch_key(instance);
+            self.point_to_journal(key, 0);
+            self.relay(key, || Notice::Committed { through: 0, moved: false });
+        }
+    }
+
+    /// How often a watcher must look for itself, since another node's notice may not come.
+    pub fn watch_interval(&self) -> Option<Duration> {
+        self.has_other_writers.then(|| Duration::from_secs(if self.relay.is_some() { 10 } else { 1 }))
+    }
+
     pub fn committed(&self, commit: &Commit, roots: &[(Id, Id)]) {
+        use Record::{Accepted, Edited, Resumed, Withdrawn};
+        if commit
+            .entries
+            .iter()
+            .any(|it| matches!(it.record, Accepted { .. } | Resumed { .. } | Edited { .. } | Withdrawn))
+        {
+            self.tell_watchers(&commit.address);
+        }
         if self.has_any() {
             for event in commit.entries.iter().filter_map(|entry| Event::of(&commit.address, entry)) {
                 let root = roots.iter().find(|(run, _)| *run == event.run && !event.is_rest());

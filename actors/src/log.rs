@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use crate::{
     Address, Code, Error, Id, Result, Timestamp,
     gauge::Gauge,
-    journal::{Commit, Entry, Journal, Record, RunRow, Spent},
+    journal::{Commit, Drawn, Entry, Journal, Record, RunRow},
     meter::{Meter, Meters},
 };
 
@@ -115,9 +115,12 @@ impl Log {
         });
     }
 
-    pub fn charge(self: &Arc<Self>, meters: &Meters, spent: Spent) {
+    pub fn charge(self: &Arc<Self>, meters: &Meters, spent: Drawn) {
         self.batch(|batch, _| {
-            batch.commit.charges.extend(meters.0.iter().map(|meter| (meter.allowance.meter, spent)));
+            batch
+                .commit
+                .charges
+                .extend(meters.0.iter().map(|meter| (meter.allowance.meter, meter.allowance.count(spent))));
             batch.meters.extend(meters.0.iter().cloned());
         });
     }

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 use crate::{
     Id, Result,
     budget::{Allowance, Spent},
-    journal::{Bound, Journal},
+    journal::{Bound, Drawn, Journal},
 };
 
 /// The live count for an allowance. The journal keeps the same count, so a meter that nobody holds can be dropped.
@@ -60,23 +60,26 @@ impl Meters {
     /// Counts one model call against every meter, or against none if one is used up.
     pub fn reserve_call(&self) -> Result<()> {
         // Every chain lists shared meters in the same order, so holding several locks is safe.
-        let counts = self.0.iter().filter_map(|meter| Some((meter.allowance.budget, meter.spent.get()?.lock())));
+        let counts = self.0.iter().filter_map(|meter| Some((meter.allowance, meter.spent.get()?.lock())));
         let mut counts: Vec<_> = counts.collect();
-        counts.iter().try_for_each(|(budget, spent)| budget.allows_call(**spent))?;
+        counts.iter().try_for_each(|(allowance, spent)| allowance.allows_call(**spent))?;
         counts.iter_mut().for_each(|(_, spent)| spent.model_calls += 1);
         Ok(())
     }
 
     pub fn bounds(&self) -> Vec<Bound> {
-        self.0.iter().map(|it| Bound { meter: it.allowance.meter, most: it.allowance.budget.most() }).collect()
+        let bound = |it: Allowance| Bound { meter: it.meter, most: it.count(it.budget.ceiling()) };
+        self.0.iter().map(|meter| bound(meter.allowance)).collect()
     }
 
     /// Fails if the meter at that place allows no call after so much was spent.
     pub fn check(&self, place: usize, spent: Spent) -> Result<()> {
-        self.0.get(place).map_or(Ok(()), |meter| meter.allowance.budget.allows_call(spent))
+        self.0.get(place).map_or(Ok(()), |meter| meter.allowance.allows_call(spent))
     }
 
-    pub fn charge(&self, more: Spent) {
-        self.0.iter().filter_map(|meter| meter.spent.get()).for_each(|spent| *spent.lock() += more);
+    pub fn charge(&self, more: Drawn) {
+        for meter in &self.0 {
+            meter.spent.get().into_iter().for_each(|spent| *spent.lock() += meter.allowance.count(more));
+        }
     }
 }

@@ -8,6 +8,7 @@ use crate::{AnyFlow, Message, Result};
 
 /// What a flow is made of.
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Outline {
     /// The name that its parent calls it by; empty for a root.
@@ -31,6 +32,10 @@ pub struct Outline {
     /// Whether its reply's `text` is known to be the tokens of its one model call, so that those can be shown as the reply.
     #[serde(skip)]
     pub verbatim: bool,
+    /// Whether the flow is known to read `text`, where it declares no input.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub needs_text: bool,
     /// The state fields that the flow keeps, if these and its children are known to be all.
     #[doc(hidden)]
     #[serde(skip)]
@@ -101,6 +106,7 @@ impl Outline {
 
 /// A way from one child of a flow to another.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Edge {
     /// A child's name, or `None` for the flow's start.

@@ -8,6 +8,7 @@ use crate::{Address, Code, Error, Id, Message, Result, Timestamp, Usage, Value, 
 
 /// Where a run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
@@ -40,6 +41,8 @@ impl fmt::Display for Status {
 
 /// The run object: one message to an instance, and what has come of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", schemars(rename = "Run"))]
 #[non_exhaustive]
 pub struct RunInfo {
     /// The run's id.
@@ -75,6 +78,26 @@ pub struct RunInfo {
     /// The run as which this one has [gone on](crate::Context::continue_with).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub continued: Option<Id>,
+    /// The id of the user for whom it works.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<Arc<str>>,
+    /// The run that sent its message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent_by: Option<Id>,
+    /// Its message. A listing leaves it out, or cuts it short.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<Message>,
+    /// The hash of the flow file that it runs under.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub definition: Option<Id>,
+    /// Whether its message came from a flow, at once or with a delay.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub is_from_flow: bool,
+    /// Whether its reply is kept from the user.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub is_silent: bool,
     /// Its place in the store's listing, for paging. Set on runs that come from a listing.
     #[serde(skip)]
     pub position: u64,
@@ -99,6 +122,12 @@ impl RunInfo {
             said,
             joined,
             continued: None,
+            user: None,
+            sent_by: None,
+            message: None,
+            definition: None,
+            is_from_flow: false,
+            is_silent: false,
             position,
         }
     }
@@ -107,6 +136,12 @@ impl RunInfo {
     pub fn is_blocked(&self) -> bool {
         self.status == Status::Waiting
             || (self.status == Status::Queued && (!self.questions.is_empty() || !self.signals.is_empty()))
+    }
+
+    /// The same run object with nothing but its place, its status and its times.
+    #[doc(hidden)]
+    pub fn bare(self) -> Self {
+        Self { status: self.status, ended_at: self.ended_at, ..Self::queued(self.id, self.address, self.accepted_at) }
     }
 
     pub(crate) fn blockers(&self) -> Blockers {
@@ -141,6 +176,7 @@ pub(crate) struct Blockers {
 
 /// A question to a person.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Question {
     /// What an answer is addressed to.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::{
-    Address, Code, Error, Id, Result, RunFilter, Status, Timestamp, frame,
+    Address, Code, Error, Id, Message, Result, RunFilter, Status, Timestamp, frame,
     journal::{
         Entry, Journal, Record, RunRow, Snapshot, StepStart, Stored,
         ledger::Ledger,
@@ -22,6 +22,15 @@ pub(crate) fn run_id(sender: Id, call: &str, attempt: u64, to: &Address) -> Id {
 impl dyn Journal {
     pub(crate) async fn row(&self, id: Id) -> Result<RunRow> {
         self.run(id).await?.ok_or_else(|| Error::new(Code::NotFound, format_args!("there is no run {id}")))
+    }
+
+    /// The run's message, and the definition that accepted it.
+    pub(crate) async fn opening(&self, RunRow { info, first, .. }: &RunRow) -> Result<(Message, Option<Id>)> {
+        let entry = self.entries(&info.address, first.saturating_sub(1), 1).await?.pop();
+        match entry.filter(|entry| entry.run == info.id).map(|entry| entry.record) {
+            Some(Record::Accepted { message, definition, .. }) => Ok((message, definition)),
+            _ => Err(Error::new(Code::NotFound, format_args!("run {} was erased", info.id))),
+        }
     }
 
     pub(crate) async fn each_row(&self, mut filter: RunFilter, mut visit: impl FnMut(&RunRow)) -> Result<()> {

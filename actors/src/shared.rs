@@ -7,9 +7,21 @@ use std::{
 };
 
 use crate::{
-    Address, Code, Error, Limits, Result, Timestamp, backlog::Backlog, catalogue::Definitions, command::Delivery,
-    coordinator::Coordinator, journal::Journal, listeners::Listeners, meter::MeterTable, post::Post,
-    probation::Probation, registry::Registry, threads::Threads, unsaved::Unsaved,
+    Address, Code, Error, Limits, Result, Timestamp, User,
+    backlog::Backlog,
+    catalogue::Definitions,
+    command::Delivery,
+    coordinator::Coordinator,
+    journal::{Account, Journal},
+    listeners::Listeners,
+    meter::MeterTable,
+    post::Post,
+    probation::Probation,
+    quota::{self, Quotas},
+    registry::Registry,
+    threads::Threads,
+    unsaved::Unsaved,
+    user::Vault,
 };
 
 pub(crate) type Services = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
@@ -27,6 +39,8 @@ pub(crate) struct Shared {
     pub probation: Probation,
     pub unsaved: Unsaved,
     pub post: Post,
+    pub vault: Vault,
+    pub quotas: OnceLock<Quotas>,
     /// Set on shutdown, to the time until which work may go on.
     pub closing: OnceLock<Timestamp>,
     pub services: Services,
@@ -40,20 +54,32 @@ impl Shared {
         service.ok_or_else(missing)
     }
 
+    pub fn accounts(&self, tenant: &str, user: Option<&User>) -> Vec<(&'static str, Account)> {
+        self.quotas.get().map(|quotas| quotas.accounts(tenant, user)).unwrap_or_default()
+    }
+
     /// Refuses an address that no message could reach.
     pub fn screen_address(&self, to: &Address) -> Result<()> {
         refuse_job(to)?;
         self.definitions.admit(to, None)
     }
 
-    /// Refuses a message that its flow does not take, unless it was accepted before the flow changed or went.
+    /// Refuses a message that its flow does not take or that is beyond a quota, unless it was accepted before that was so.
     pub async fn screen(&self, to: &Address, delivery: &Delivery) -> Result<()> {
         // A run's message is checked by the flow that handles it, so that the failure is on record there.
         let is_from_run = delivery.origin.as_ref().is_some_and(|origin| origin.is_local());
         if delivery.origin.as_ref().is_none_or(|origin| origin.entrance.is_none()) {
             refuse_job(to)?;
         }
-        match self.definitions.admit(to, Some(&delivery.message).filter(|_| !is_from_run)) {
+        let mut verdict = self.definitions.admit(to, Some(&delivery.message).filter(|_| !is_from_run));
+        if !is_from_run
+            && verdict.is_ok()
+            && let accounts @ [_, ..] = &self.accounts(to.tenant(), delivery.user.as_deref())[..]
+            && let Some((refusal, _)) = Box::pin(quota::used_up(self.journal.accounts(), accounts)).await?
+        {
+            verdict = Err(refusal);
+        }
+        match verdict {
             Err(_) if delivery.maybe_known && self.journal.run(delivery.id).await?.is_some() => Ok(()),
             verdict => verdict,
         }

@@ -10,6 +10,7 @@ const MAX_NAME_BYTES: usize = 512;
 
 /// Word from the world that an instance keeps until a run [takes](crate::Context::signal) it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Signal {
     /// Its id.
@@ -68,6 +69,7 @@ impl Delay {
 
 /// A delayed message that has not been delivered.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Delayed {
     /// Its id, which the run that it starts will have.

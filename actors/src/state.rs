@@ -54,6 +54,7 @@ impl Undo {
 
 /// One write to the state of a flow within an instance.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Change {
     /// The flow's path below the instance, such as `panel/critic`; empty for the root.
@@ -68,6 +69,7 @@ pub struct Change {
 
 /// What a [`Change`] does to its field.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Update {
@@ -105,6 +107,7 @@ pub(crate) fn coalesce(changes: Vec<Change>) -> Vec<Change> {
 
 /// The state of a flow and of every flow under it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct StateTree {
@@ -113,6 +116,7 @@ pub struct StateTree {
     pub fields: Message,
     /// The children that have any state, by name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty", with = "flat")]
+    #[cfg_attr(feature = "schemars", schemars(with = "BTreeMap<String, Message>"))]
     pub children: BTreeMap<Arc<str>, StateTree>,
 }
 

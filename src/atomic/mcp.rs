@@ -51,10 +51,9 @@ impl Flow for Mcp {
             self.arguments.as_ref().map_or_else(|| Ok(scope.fields().clone()), |given| given.message(&scope))?;
         let input = Message::new().with("server", &*self.server).with("tool", tool.clone());
         let input = input.with("arguments", arguments.clone());
-        let effect = Effect::new("mcp").input(&input);
-        let call = async |work: Work| {
-            Message::of(&clients.call(&self.server, &tool, &arguments, work.key(), self.once).await?)
-        };
+        let effect = Effect::new("mcp").input(&input).needing(clients.secrets_for(&self.server));
+        let call =
+            async |work: Work| Message::of(&clients.call(&self.server, &tool, &arguments, &work, self.once).await?);
         cx.effect(if self.once { effect.once() } else { effect }, call).await
     }
 

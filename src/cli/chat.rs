@@ -35,6 +35,7 @@ impl Chat {
     pub async fn run(self) -> Result<Exit> {
         // Where the replies are piped, they are the result, and a transcript would only repeat them.
         let mut session = Session::open(&self.settings, false, !io::stdout().is_terminal()).await?;
+        session.show_only_what_is_spoken();
         (session.asks, session.is_chat) = (true, true);
         let outcome = self.converse(&mut session).await;
         session.close(outcome).await

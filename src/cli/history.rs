@@ -95,7 +95,7 @@ pub(super) async fn each_run(
 ) -> Result<()> {
     while most > 0 {
         filter.limit = most.min(256);
-        let page = runtime.runs(&filter).await?;
+        let page = runtime.runs_with_messages(&filter, crate::view::shortened).await?;
         page.iter().try_for_each(&mut visit)?;
         most = if page.len() < filter.limit { 0 } else { most - page.len() };
         filter.after = page.last().map(|last| last.position);

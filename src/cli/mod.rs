@@ -30,6 +30,7 @@ mod signals;
 mod style;
 mod trace;
 mod transcript;
+mod usage;
 
 use std::{
     io::{self, IsTerminal},
@@ -88,6 +89,8 @@ enum Command {
     Signal(signals::Signal),
     /// List an instance's delayed messages, or withdraw one
     Delayed(signals::Delayed),
+    /// Show what has been spent, by user, tenant, flow, model or day
+    Usage(usage::Usage),
     /// End a run and all that it caused
     Cancel(history::Cancel),
     /// Cancel a run, and keep the user's message and the words so far in its conversation
@@ -216,6 +219,7 @@ impl Command {
             Self::Trace(command) => command.run().await,
             Self::Resume(command) => command.run().await,
             Self::Answer(command) => command.run().await,
+            Self::Usage(command) => command.run().await,
             Self::Signal(command) => command.run().await,
             Self::Delayed(command) => command.run().await,
             Self::Cancel(command) => command.run(crate::Run::cancel).await,

@@ -240,6 +240,11 @@ impl Session {
         Ok(if self.interrupted { Exit::Interrupted } else { Exit::of(run) })
     }
 
+    /// Leaves out the models that do not speak to the user.
+    pub fn show_only_what_is_spoken(&self) {
+        self.transcript.lock().is_for_user = true;
+    }
+
     pub fn print_outcome(&self, run: &RunInfo) -> Result<()> {
         match (&run.output, &run.error) {
             (Some(output), _) => {

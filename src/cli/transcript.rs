@@ -9,23 +9,33 @@ use std::{
 use anstyle::AnsiColor::{Blue, Cyan, Green, Magenta, Yellow};
 
 use super::style::{DIM, plain};
-use crate::{Event, EventKind, Id, Value};
+use crate::{
+    Event, EventKind, Id,
+    view::{Ending, Part, Update, View, Viewer},
+};
 
 #[derive(Default)]
 pub(super) struct Transcript {
     /// The instance that the user addressed, whose name is left off its children's.
     pub home: String,
+    /// Whether the models that do not speak to the user are left out.
+    pub is_for_user: bool,
+    views: HashMap<Id, View>,
     /// The first has the floor.
     speeches: VecDeque<Speech>,
     /// How often each flow has spoken in each unfinished run.
     turns: HashMap<Id, HashMap<Arc<str>, usize>>,
+    /// The flow of the latest speech, unless its run has ended.
+    last_speaker: Option<Arc<str>>,
     /// The latest reply that was shown whole.
     pub last_said: String,
 }
 
 struct Speech {
-    step: (Id, Arc<str>),
-    speaker: String,
+    /// The run, and the index of the part.
+    part: (Id, usize),
+    /// `None` where the same speaker goes on.
+    speaker: Option<String>,
     /// Which of the speaker's turns in the run this is, from 1.
     turn: usize,
     text: String,
@@ -41,78 +51,81 @@ impl Transcript {
     /// Takes an event, and gives what can now be shown.
     pub fn hear(&mut self, event: &Event) -> String {
         let mut shown = String::new();
-        match &event.kind {
-            EventKind::Token { text, .. } => self.speech(event).text.push_str(text),
-            EventKind::Discard if let Some(place) = self.find(event) => {
-                self.speeches[place].ending = Some("[withdrawn]".into())
-            }
-            EventKind::Completed { effect, result: Value::Object(reply), .. } if **effect == *"model" => {
-                let speech = self.speech(event);
-                // A reply from the cache comes without tokens.
-                if speech.text.is_empty() {
-                    speech.text = reply["text"].as_str().unwrap_or_default().to_owned();
-                }
-                let calls = reply["tool_calls"]
-                    .as_array()
-                    .into_iter()
-                    .flat_map(|calls| calls.iter().filter_map(Value::as_object));
-                let calls = calls
-                    .map(|call| format!("[calls {} {}]", call["name"].as_str().unwrap_or_default(), call["arguments"]));
-                let cut = (reply["finish"].as_str() == Some("length")).then(|| "[cut at the token limit]".to_owned());
-                speech.ending = Some(calls.chain(cut).collect::<Vec<_>>().join(" "));
-                *self.turns.entry(event.run).or_default().entry(event.path.clone()).or_default() += 1;
-            }
-            // A failure cuts off whoever was speaking within the call that failed; so does the end of a run.
-            EventKind::Failed { .. } | EventKind::Waited => {
-                self.turns.retain(|run, _| *run != event.run || !event.call.is_empty());
-                let within =
-                    |speech: &&mut Speech| speech.step.0 == event.run && is_within(&speech.step.1, &event.call);
-                for speech in self.speeches.iter_mut().filter(within) {
-                    speech.ending.get_or_insert_with(|| "[stopped]".into());
-                }
-            }
-            _ => return shown,
+        // The user is not shown the instances that work for this one.
+        let is_elsewhere =
+            !event.path.strip_prefix(&self.home).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        if self.is_for_user && is_elsewhere {
+            return shown;
+        }
+        let viewer = if self.is_for_user { Viewer::Operator } else { Viewer::Developer };
+        let view = self.views.entry(event.run).or_insert_with(|| View::new(event.run, viewer));
+        view.hear(event);
+        for update in std::mem::take(&mut view.updates) {
+            self.apply(event, update);
         }
         while let Some(speech) = self.speeches.front_mut() {
             speech.show(&mut shown);
             let Some(ended) = self.speeches.pop_front_if(|speech| speech.ending.is_some()) else { break };
-            self.last_said = ended.text;
+            if !ended.text.is_empty() {
+                self.last_said = ended.text;
+            }
         }
         shown
     }
 
-    fn find(&self, event: &Event) -> Option<usize> {
-        self.speeches
-            .iter()
-            .rposition(|speech| speech.ending.is_none() && speech.step.0 == event.run && speech.step.1 == event.call)
+    fn apply(&mut self, event: &Event, update: Update) {
+        match update {
+            // What a view says at the end is the run's reply, which is printed apart.
+            Update::Added(..) if matches!(event.kind, EventKind::Run { .. }) => {}
+            Update::Added(index, Part::Text(_)) => self.begin(event, index, None),
+            Update::Added(index, Part::ToolCall(call)) => {
+                self.begin(event, index, Some(format!("[calls {} {}]", call.name, call.arguments)));
+            }
+            Update::Grown(index, text) if let Some(speech) = self.find(event.run, index) => speech.text.push_str(&text),
+            Update::Ended(index, ending) if let Some(speech) = self.find(event.run, index) => {
+                let words = match ending {
+                    Ending::Whole => "",
+                    Ending::TokenLimit => "[cut at the token limit]",
+                    Ending::Stopped => "[stopped]",
+                    Ending::Void => "[withdrawn]",
+                };
+                speech.ending = Some(words.into());
+            }
+            Update::Rested(_) => {
+                self.views.remove(&event.run);
+                self.turns.remove(&event.run);
+                self.last_speaker = None;
+            }
+            _ => {}
+        }
     }
 
-    fn speech(&mut self, event: &Event) -> &mut Speech {
-        let place = self.find(event).unwrap_or_else(|| {
-            let speaker = match event.path.strip_prefix(&self.home) {
-                Some("") => self.home.split('/').next().unwrap_or_default(),
-                Some(child) if child.starts_with('/') => &child[1..],
-                _ => &event.path,
-            };
-            let step = (event.run, event.call.clone());
-            let turn = self.turns.get(&event.run).and_then(|turns| turns.get(&event.path)).map_or(1, |turns| turns + 1);
-            self.speeches.push_back(Speech {
-                step,
-                speaker: speaker.into(),
-                turn,
-                text: String::new(),
-                seen: 0,
-                shown: None,
-                ending: None,
-            });
-            self.speeches.len() - 1
+    fn find(&mut self, run: Id, index: usize) -> Option<&mut Speech> {
+        self.speeches.iter_mut().rfind(|speech| speech.part == (run, index))
+    }
+
+    /// A tool's call is a speech without words, which has its ending at once.
+    fn begin(&mut self, event: &Event, index: usize, call: Option<String>) {
+        let name = match event.path.strip_prefix(&self.home) {
+            Some("") => self.home.split('/').next().unwrap_or_default(),
+            Some(child) if child.starts_with('/') => &child[1..],
+            _ => &event.path,
+        };
+        let goes_on =
+            self.last_speaker.replace(event.path.clone()).is_some_and(|last| last == event.path) && call.is_some();
+        let turn = self.turns.entry(event.run).or_default().entry(event.path.clone()).or_default();
+        *turn += usize::from(!goes_on);
+        let (part, speaker, turn) = ((event.run, index), (!goes_on).then(|| name.into()), *turn);
+        self.speeches.push_back(Speech {
+            part,
+            speaker,
+            turn,
+            text: String::new(),
+            seen: 0,
+            shown: None,
+            ending: call,
         });
-        &mut self.speeches[place]
     }
-}
-
-fn is_within(call: &str, outer: &str) -> bool {
-    outer.is_empty() || call.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 impl Speech {
@@ -123,11 +136,13 @@ impl Speech {
         self.seen = self.text.len();
         let ending = self.ending.as_deref().map(plain);
         if self.shown.is_none() && (end > 0 || ending.as_ref().is_some_and(|ending| !ending.is_empty())) {
-            let colours = [Cyan, Magenta, Green, Yellow, Blue];
-            let style =
-                colours[self.speaker.bytes().map(usize::from).sum::<usize>() % colours.len()].on_default().bold();
-            let turn = if self.turn > 1 { format!(" {DIM}(turn {}){DIM:#}", self.turn) } else { String::new() };
-            let _ = writeln!(out, "{style}{}{style:#}{turn}", plain(&self.speaker));
+            if let Some(speaker) = &self.speaker {
+                let colours = [Cyan, Magenta, Green, Yellow, Blue];
+                let style =
+                    colours[speaker.bytes().map(usize::from).sum::<usize>() % colours.len()].on_default().bold();
+                let turn = if self.turn > 1 { format!(" {DIM}(turn {}){DIM:#}", self.turn) } else { String::new() };
+                let _ = writeln!(out, "{style}{}{style:#}{turn}", plain(speaker));
+            }
             self.shown = Some(end - self.text[..end].trim_start().len());
         }
         let Some(shown) = &mut self.shown else { return };
@@ -162,20 +177,23 @@ mod tests {
             event.kind = serde_json::from_value(kind).unwrap();
             event
         };
-        let token = |speaker, text: &str| of(speaker, json!({"type": "token", "text": text}));
+        let token =
+            |speaker, offset: usize, text: &str| of(speaker, json!({"type": "token", "text": text, "offset": offset}));
         let usage = crate::Usage::default();
-        let end = |speaker| of(speaker, json!({"type": "completed", "effect": "model", "result": {}, "usage": usage}));
+        let end = |speaker, text: &str| {
+            of(speaker, json!({"type": "completed", "effect": "model", "result": {"text": text}, "usage": usage}))
+        };
 
         let mut transcript = Transcript { home: "panel/x".into(), ..Transcript::default() };
         let heard = [
-            token("b", "B1 "),
-            token("a", "void"),
+            token("b", 0, "B1 "),
+            token("a", 0, "void"),
             of("a", json!({"type": "discard"})),
-            token("a", "A1"),
-            token("b", "B2"),
-            end("b"),
-            token("a", " A2"),
-            end("a"),
+            token("a", 0, "A1"),
+            token("b", 3, "B2"),
+            end("b", "B1 B2"),
+            token("a", 2, " A2"),
+            end("a", "A1 A2"),
         ];
         let shown = heard.map(|event| anstream::adapter::strip_str(&transcript.hear(&event)).to_string());
         assert_eq!(shown, ["b\nB1", "", "", "", " B2", "\n\na\nvoid [withdrawn]\n\na\nA1", " A2", "\n\n"]);

@@ -20,17 +20,24 @@ pub struct Scope {
     fields: Message,
     pub(super) address: Address,
     pub(super) sender: Option<Arc<str>>,
+    pub(super) user: Option<Arc<crate::User>>,
     pub(super) moment: Moment,
 }
 
 impl Scope {
     /// These fields, within the run that `cx` belongs to.
     pub fn new(cx: &Context, fields: Message) -> Self {
-        Self { fields, address: cx.address().clone(), sender: cx.sender().map(Into::into), moment: cx.moment() }
+        Self {
+            fields,
+            address: cx.address().clone(),
+            sender: cx.sender().map(Into::into),
+            user: cx.shared_user(),
+            moment: cx.moment(),
+        }
     }
 
     pub(crate) fn outside(address: Address, moment: Moment, fields: Message) -> Self {
-        Self { fields, address, sender: None, moment }
+        Self { fields, address, sender: None, user: None, moment }
     }
 
     /// A copy with one more field.
@@ -206,6 +213,12 @@ impl Expr {
     }
 
     /// The value, which must be a size such as `256MiB`, in bytes.
+    pub(crate) fn amount(&self, scope: &Scope) -> Result<f64> {
+        let value = self.value(scope)?;
+        as_amount(&value)
+            .ok_or_else(|| Error::new(Code::Template, format_args!("expected {AMOUNT}, and found {value}")))
+    }
+
     pub(crate) fn size(&self, scope: &Scope) -> Result<u64> {
         self.convert(scope, SIZE, as_size)
     }
@@ -315,6 +328,12 @@ pub(crate) fn as_size(value: &Value) -> Option<u64> {
     };
     let number = number.trim().parse().ok().filter(|number: &f64| *number >= 0.0)?;
     Some((number * f64::from(unit)) as u64)
+}
+
+pub(crate) const AMOUNT: &str = "an amount of money, such as 0.25";
+
+pub(crate) fn as_amount(value: &Value) -> Option<f64> {
+    value.to().ok().filter(|amount| *amount >= 0.0)
 }
 
 pub(crate) fn as_count(value: &Value) -> Option<usize> {

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
-pub(crate) use expr::{COUNT, DURATION, SIZE, as_count, as_duration, as_size};
+pub(crate) use expr::{AMOUNT, COUNT, DURATION, SIZE, as_amount, as_count, as_duration, as_size};
 pub use expr::{Condition, Expr, Scope};
 pub use types::{FieldType, Types};
 

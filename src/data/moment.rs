@@ -18,11 +18,15 @@ pub(super) struct FlowFacts(pub Arc<Scope>);
 
 impl Object for FlowFacts {
     fn get_value(self: &Arc<Self>, name: &Jinja) -> Option<Jinja> {
-        let Scope { address, sender, moment, .. } = &*self.0;
+        let Scope { address, sender, user, moment, .. } = &*self.0;
         Some(match name.as_str()? {
             "address" => address.as_str().into(),
             "id" => address.id().into(),
             "sender" => sender.as_deref().into(),
+            "user" => user.as_ref().map_or(().into(), |user| {
+                let roles = Jinja::from_iter(user.roles.iter().cloned());
+                Jinja::from_pairs([("id", user.id.clone().into()), ("roles", roles)])
+            }),
             "run" => moment.run().to_string().into(),
             "now" => time::exactly(moment.now()).into(),
             _ => return None,
@@ -30,7 +34,7 @@ impl Object for FlowFacts {
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Str(&["address", "id", "sender", "run", "now"])
+        Enumerator::Str(&["address", "id", "sender", "user", "run", "now"])
     }
 }
 

@@ -25,7 +25,7 @@ struct Shaped {
 struct Bounds {
     timeout: Option<Expr>,
     retry: Option<RetryKeys>,
-    budget: Option<[Option<Expr>; 2]>,
+    budget: Option<[Option<Expr>; 3]>,
 }
 
 struct RetryKeys {
@@ -59,6 +59,7 @@ impl Common {
         }
         let (replies, bounds) = (spec.replies.and_then(|set| spec.reading.names.all_of(set)), Bounds::read(spec));
         let flow = output.into_iter().fold(flow?, |flow, output| AnyFlow::new(Shaped { flow, output }));
+        let flow = if !spec.was_asked("speaks") && spec.value("speaks") == Some(false) { flow.silent() } else { flow };
         Some(Self { flow, kind, description, category, input, replies, bounds, was: None })
     }
 }
@@ -77,7 +78,7 @@ impl Bounds {
                 restart_limit: spec.count("max_restarts").zip(spec.duration("within")),
             }
         });
-        let budget = spec.map("budget", |spec| [spec.count("model_calls"), spec.count("tokens")]);
+        let budget = spec.map("budget", |spec| [spec.count("model_calls"), spec.count("tokens"), spec.amount("cost")]);
         (timeout.is_some() || retry.is_some() || budget.is_some()).then_some(Self { timeout, retry, budget })
     }
 
@@ -96,8 +97,9 @@ impl Bounds {
             }
             flow = flow.retry(retry);
         }
-        if let Some([model_calls, tokens]) = &self.budget {
+        if let Some([model_calls, tokens, cost]) = &self.budget {
             let budget = count(model_calls)?.into_iter().fold(Budget::new(), Budget::model_calls);
+            let budget = cost.as_ref().map_or(Ok(budget), |cost| cost.amount(scope).map(|cost| budget.cost(cost)))?;
             flow = flow.budget(count(tokens)?.into_iter().fold(budget, Budget::tokens));
         }
         Ok(flow)

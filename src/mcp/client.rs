@@ -1,7 +1,7 @@
 //! The service by which flows reach MCP servers. It connects when a server is first needed, and again if that is lost.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     fmt::Display,
     sync::{Arc, OnceLock},
     thread,
@@ -27,22 +27,28 @@ use super::{
     settings,
 };
 use crate::{
-    Code, Error, Message, Result, Secrets, Value,
+    Code, Error, Message, Result, Secrets, Value, Work,
     data::{excerpt, json, lenient},
     gen_ai,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_LIST_PAGES: usize = 100;
+/// The connections under requests' own keys that are kept for another call. The least recently used goes first.
+const MAX_KEYED: usize = 256;
 
 pub(crate) struct Clients {
     servers: BTreeMap<String, Arc<Server>>,
+    keyed: parking_lot::Mutex<Keyed>,
     pub(super) offered_flows: Option<Vec<String>>,
     /// Connections have a thread of their own, so that they can still take their leave once the actors have stopped.
     thread: OnceLock<Result<Handle>>,
     /// Says when to close. Whatever must end before flowact does holds a receiver.
     closing: watch::Sender<bool>,
 }
+
+/// By the server's name and the key, each with the time of its last use.
+type Keyed = HashMap<[String; 2], (Instant, Arc<Server>)>;
 
 struct Server {
     name: String,
@@ -90,18 +96,23 @@ impl Clients {
             Ok((name.clone(), Arc::new(Server { name, settings, secrets, link, closing })))
         };
         let servers = settings.servers.into_iter().map(server).collect::<Result<_>>()?;
-        Ok(Self { servers, offered_flows: settings.flows, thread: OnceLock::new(), closing })
+        Ok(Self { servers, keyed: Default::default(), offered_flows: settings.flows, thread: OnceLock::new(), closing })
     }
 
-    pub async fn list(&self, server: &str) -> Result<Vec<Listed>> {
-        let server = self.server(server)?;
+    /// The secrets that must have come with the request, for any call of that server.
+    pub fn secrets_for(&self, server: &str) -> &[String] {
+        self.servers.get(server).map_or(&[], |server| server.settings.key_secret.as_slice())
+    }
+
+    pub async fn list(&self, server: &str, work: &Work) -> Result<Vec<Listed>> {
+        let server = self.server(server, work)?;
         self.on_own_thread(async move { server.list(&server.connect().await?).await }).await
     }
 
     /// Dropping the future tells the server to stop. With `once`, a call that gets no answer fails as `outcome_unknown`.
-    pub async fn call(&self, server: &str, tool: &str, arguments: &Message, key: String, once: bool) -> Result<Answer> {
-        let (server, tool, mut arguments) = (self.server(server)?, tool.to_owned(), json::fields_of(arguments));
-        let mut meta = json!({"flowact/idempotency-key": key});
+    pub async fn call(&self, server: &str, tool: &str, arguments: &Message, work: &Work, once: bool) -> Result<Answer> {
+        let (server, tool, mut arguments) = (self.server(server, work)?, tool.to_owned(), json::fields_of(arguments));
+        let mut meta = json!({"flowact/idempotency-key": work.key()});
         gen_ai::traceparent().into_iter().for_each(|parent| meta["traceparent"] = parent.into());
         self.on_own_thread(async move {
             let (connection, what) = (server.connect().await?, format!("`{tool}`"));
@@ -128,9 +139,27 @@ impl Clients {
         self.closing.closed().await;
     }
 
-    fn server(&self, name: &str) -> Result<Arc<Server>> {
+    fn server(&self, name: &str, work: &Work) -> Result<Arc<Server>> {
         let unknown = || Error::new(Code::InvalidFlow, settings::unknown(name, self.servers.keys()));
-        self.servers.get(name).cloned().ok_or_else(unknown)
+        let server = self.servers.get(name).ok_or_else(unknown)?;
+        let Some(secret) = &server.settings.key_secret else { return Ok(server.clone()) };
+        let key = work.request_secrets().and_then(|held| held.get(secret).cloned());
+        let key = key.ok_or_else(|| Error::new(Code::InvalidInput, format_args!("the secret `{secret}` is gone")))?;
+        let (keyed, place) = (&mut *self.keyed.lock(), [name.to_owned(), key.clone()]);
+        let server = match keyed.remove(&place) {
+            Some((_, server)) => server,
+            None => {
+                let settings = McpServer { key: Some(key), ..server.settings.clone() };
+                let (secrets, link, closing) = (settings.secrets()?, Mutex::default(), self.closing.clone());
+                Arc::new(Server { name: name.into(), settings, secrets, link, closing })
+            }
+        };
+        if keyed.len() >= MAX_KEYED {
+            let oldest = keyed.values().map(|(used_at, _)| *used_at).min();
+            keyed.retain(|_, (used_at, _)| Some(*used_at) != oldest);
+        }
+        keyed.insert(place, (Instant::now(), server.clone()));
+        Ok(server)
     }
 
     async fn on_own_thread<T: Send + 'static>(

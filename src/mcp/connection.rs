@@ -153,7 +153,12 @@ fn http(server: &McpServer) -> Result<StreamableHttpClientTransport<MendedHttp>,
         .max_json_response_size(server.most_bytes());
     let mut headers = server.headers.clone();
     match (
-        server.key_env.as_deref().map(|variable| settings::key(variable, "key_env")).transpose()?,
+        server
+            .key_env
+            .as_deref()
+            .map(|variable| settings::key(variable, "key_env"))
+            .transpose()?
+            .or(server.key.clone()),
         &server.key_header,
     ) {
         (Some(key), Some(header)) => drop(headers.insert(header.clone(), key)),

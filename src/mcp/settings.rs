@@ -47,6 +47,11 @@ pub struct McpServer {
     pub url: Option<String>,
     /// The variable that holds the endpoint's key, which is blanked in all that the server sends.
     pub key_env: Option<String>,
+    /// In its place, one of `[secrets]` that comes with each request. Each value gets a connection of its own.
+    pub key_secret: Option<String>,
+    /// That secret's value, in the settings of such a connection.
+    #[serde(skip)]
+    pub(super) key: Option<String>,
     /// The header that carries the bare key, in place of `Authorization: Bearer KEY`.
     pub key_header: Option<String>,
     /// Further headers of each request.
@@ -80,6 +85,9 @@ impl McpServer {
 
     /// The keys that must not be kept or shown if the server repeats them.
     pub(super) fn secrets(&self) -> Result<Secrets> {
+        if let Some(key) = &self.key {
+            return Secrets::new([("key", key)]);
+        }
         Secrets::from_env(
             &self.secret_env.iter().chain(&self.key_env).map(|name| (name.clone(), name.clone())).collect(),
         )
@@ -88,16 +96,22 @@ impl McpServer {
     fn mistake(&self) -> Option<&'static str> {
         let for_command =
             !(self.args.is_empty() && self.env.is_empty() && self.pass_env.is_empty() && self.secret_env.is_empty());
-        let for_url = self.key_env.is_some() || self.key_header.is_some() || !self.headers.is_empty();
+        let for_url = self.key_env.is_some()
+            || self.key_secret.is_some()
+            || self.key_header.is_some()
+            || !self.headers.is_empty();
         let is_http = |url: &str| Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
         Some(match (&self.command, &self.url) {
             (None, None) | (Some(_), Some(_)) => "give either `command` or `url`",
             (Some(_), _) if for_url => {
-                "`key_env`, `key_header` and `headers` go with `url`; a program gets `secret_env`"
+                "`key_env`, `key_secret`, `key_header` and `headers` go with `url`; a program gets `secret_env`"
             }
             (_, Some(_)) if for_command => "`args`, `env`, `pass_env` and `secret_env` go with `command`",
             (_, Some(url)) if !is_http(url) => "`url` must begin with http:// or https://",
-            _ if self.key_header.is_some() && self.key_env.is_none() => "`key_header` needs `key_env`",
+            _ if self.key_header.is_some() && self.key_env.is_none() && self.key_secret.is_none() => {
+                "`key_header` needs `key_env` or `key_secret`"
+            }
+            _ if self.key_env.is_some() && self.key_secret.is_some() => "give either `key_env` or `key_secret`",
             _ if self.result_bytes == Some(0) || [self.timeout, self.start_timeout].contains(&Some(Duration::ZERO)) => {
                 "`timeout`, `start_timeout` and `result_bytes` must be more than zero"
             }

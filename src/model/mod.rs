@@ -49,6 +49,11 @@ pub trait Listener: Sync {
     /// The next piece of the reply's text.
     fn token(&self, text: &str);
 
+    /// The next piece of the model's reasoning.
+    fn reasoning(&self, text: &str) {
+        let _ = text;
+    }
+
     /// The pieces so far are void, because the request is tried again.
     fn discard(&self);
 }

@@ -3,10 +3,12 @@
 use std::{net::SocketAddr, time::Duration};
 
 use axum::http::Uri;
+use flowact_actors::Quotas;
 use serde::{Deserialize, Deserializer};
 use tokio::sync::Semaphore;
 
-use crate::{Code, Error, Result, Webhook};
+use super::Users;
+use crate::{Budget, Code, Error, Quota, Result, Webhook};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
 
@@ -20,6 +22,8 @@ pub struct ServerConfig {
     /// With any key, every route with data needs one.
     #[serde(deserialize_with = "keys")]
     pub keys: Vec<ApiKey>,
+    /// How end users' tokens are checked, and what they allow. By default none is taken.
+    pub users: Option<Users>,
     /// The flows that clients may send messages to. By default all but those with `category: part`.
     pub flows: Option<Vec<String>>,
     /// The names, besides loopback's, that `Host` may have. With a key and none listed, it may have any.
@@ -65,6 +69,7 @@ impl Default for ServerConfig {
         Self {
             listen: ([127, 0, 0, 1], 8080).into(),
             keys: Vec::new(),
+            users: None,
             flows: None,
             hosts: Vec::new(),
             origins: Vec::new(),
@@ -88,6 +93,27 @@ impl Default for ServerConfig {
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     crate::data::read_duration(deserializer).map(Option::unwrap_or_default)
+}
+
+/// Reads `{model_calls, tokens, cost, per}`.
+pub(super) fn quota<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Quota>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Keys {
+        model_calls: Option<u64>,
+        tokens: Option<u64>,
+        cost: Option<f64>,
+        #[serde(deserialize_with = "duration")]
+        per: Duration,
+    }
+    let Keys { model_calls, tokens, cost, per } = Keys::deserialize(deserializer)?;
+    let budget = model_calls.into_iter().fold(Budget::new(), Budget::model_calls);
+    let budget = cost.into_iter().fold(tokens.into_iter().fold(budget, Budget::tokens), Budget::cost);
+    if budget == Budget::new() || per.is_zero() || cost.is_some_and(|cost| cost.is_nan() || cost < 0.0) {
+        let rule = "a quota has `model_calls`, `tokens` or `cost`, none below zero, and a `per` that is above zero";
+        return Err(serde::de::Error::custom(rule));
+    }
+    Ok(Some(Quota::new(budget, per)))
 }
 
 pub(super) fn mistake(what: impl std::fmt::Display) -> Error {
@@ -125,8 +151,24 @@ impl ServerConfig {
         self.origins.iter().try_for_each(|origin| self.check_origin(origin))
     }
 
+    /// Whether a request must say who makes it.
+    pub(super) fn is_locked(&self) -> bool {
+        !self.keys.is_empty() || self.users.is_some()
+    }
+
+    /// `None` if there are none.
+    pub(super) fn quotas(&self) -> Result<Option<Quotas>> {
+        let mut quotas = Quotas { each_user: self.users.as_ref().and_then(|users| users.quota), ..Quotas::default() };
+        for (tenant, quota) in self.keys.iter().filter_map(|key| Some((&key.tenant, key.quota?))) {
+            if quotas.tenants.insert(tenant.clone(), quota).is_some_and(|other| other != quota) {
+                return Err(mistake(format_args!("two keys give the tenant `{tenant}` different quotas")));
+            }
+        }
+        Ok((quotas.each_user.is_some() || !quotas.tenants.is_empty()).then_some(quotas))
+    }
+
     pub(crate) fn check_listener(&self, address: SocketAddr) -> Result<()> {
-        if self.keys.is_empty() && !address.ip().to_canonical().is_loopback() {
+        if !self.is_locked() && !address.ip().to_canonical().is_loopback() {
             let advice = "set FLOWACT_API_KEY, add [[server.keys]] to flowact.toml, or listen on 127.0.0.1";
             return Err(Error::new(Code::InvalidFlow, format_args!("listening on {address} needs a key: {advice}")));
         }
@@ -136,7 +178,7 @@ impl ServerConfig {
     fn check_origin(&self, origin: &str) -> Result<()> {
         let bare = |uri: Uri| Some(format!("{}://{}", uri.scheme()?, uri.authority()?));
         match origin {
-            "*" if self.keys.is_empty() => Err(mistake("`origins` has `*`, which lets in every web page: add a key")),
+            "*" if !self.is_locked() => Err(mistake("`origins` has `*`, which lets in every web page: add a key")),
             "*" => Ok(()),
             _ if origin.parse().ok().and_then(bare).is_some_and(|bare| bare.eq_ignore_ascii_case(origin)) => Ok(()),
             _ => Err(mistake(format_args!(
@@ -154,12 +196,14 @@ pub struct ApiKey {
     pub(super) key_env: Option<String>,
     pub(super) tenant: String,
     pub(super) requests_per_minute: Option<u32>,
+    #[serde(deserialize_with = "quota")]
+    quota: Option<Quota>,
 }
 
 /// The usual message for a wrong type quotes the value, which here may be a key.
 fn keys<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<ApiKey>, D::Error> {
     let shape = "each of `keys` is a table with `key` or `key_env` and optionally `tenant`, all in quotes, and \
-                 optionally `requests_per_minute`";
+                 optionally `requests_per_minute` and `quota = {model_calls, tokens, cost, per}`";
     Vec::deserialize(deserializer).map_err(|_| serde::de::Error::custom(shape))
 }
 
@@ -172,6 +216,11 @@ impl ApiKey {
     /// The tenant whose instances the key reaches.
     pub fn tenant(self, tenant: impl Into<String>) -> Self {
         Self { tenant: tenant.into(), ..self }
+    }
+
+    /// What the key's tenant may spend, by whichever key or user.
+    pub fn quota(self, quota: Quota) -> Self {
+        Self { quota: Some(quota), ..self }
     }
 
     /// The key's own rate, in place of [`ServerConfig::requests_per_minute`].

@@ -1,16 +1,19 @@
 //! Pages of a listing.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Refusal;
 
-pub(super) const DEFAULT_LIMIT: usize = 100;
+const DEFAULT_LIMIT: usize = 100;
 pub(super) const MAX_LIMIT: usize = 1000;
 
 /// `?limit=&after=`.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Paging {
+    /// The size of the page: 100 by default, and at most 1,000.
     limit: Option<usize>,
+    /// The `next` of the page before.
     pub after: Option<String>,
 }
 
@@ -29,10 +32,12 @@ pub(super) fn position(cursor: &str) -> Result<u64, Refusal> {
     position.ok_or_else(|| Refusal::malformed("`after` must be the `next` of an earlier page"))
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
 pub(super) struct Page<T> {
-    items: Vec<T>,
-    next: Option<String>,
+    pub items: Vec<T>,
+    /// `null` on the last page.
+    pub next: Option<String>,
 }
 
 impl<T> Page<T> {

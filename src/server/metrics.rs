@@ -6,7 +6,6 @@ use std::{
 };
 
 use axum::{
-    Extension,
     extract::{MatchedPath, Request},
     http::{Method, StatusCode, header::CONTENT_TYPE},
     middleware::Next,
@@ -23,7 +22,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use super::{Refusal, Shared, keys::Tenant};
+use super::{Refusal, Shared, access::Caller};
 use crate::{Builder, Error, Event, EventKind, model::Models};
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -129,8 +128,8 @@ pub(super) async fn count(api: Shared, request: Request, next: Next) -> Response
     response
 }
 
-pub(super) async fn show(api: Shared, tenant: Extension<Tenant>) -> Result<Response, Refusal> {
-    if !tenant.name().is_empty() {
+pub(super) async fn show(api: Shared, caller: Caller) -> Result<Response, Refusal> {
+    if !caller.tenant().is_empty() {
         let why = "the metrics cover all tenants, so they need a key that has no `tenant`";
         return Err(Refusal::new(StatusCode::FORBIDDEN, "forbidden", why));
     }

@@ -1,10 +1,12 @@
 //! The HTTP API: on its own with [`Server::serve`], or within your program's routes with [`Server::router`].
 
+mod access;
 mod body;
+mod chat;
 mod config;
 mod connections;
 mod flows;
-mod keys;
+mod instances;
 mod listing;
 mod metrics;
 mod openai;
@@ -19,6 +21,7 @@ mod runs;
 mod seats;
 mod signals;
 mod upkeep;
+mod users;
 
 use std::{sync::Arc, time::Duration};
 
@@ -29,6 +32,7 @@ use tokio::{
 };
 
 use crate::{Error, Result, Runtime};
+pub use access::Users;
 pub use config::{ApiKey, ServerConfig};
 use refusal::Refusal;
 
@@ -58,7 +62,7 @@ pub struct Server(Arc<Api>);
 struct Api {
     runtime: Runtime,
     config: ServerConfig,
-    keys: keys::Keys,
+    doors: access::Doors,
     seats: Arc<seats::Seats>,
     claims: openai::sequel::Claims,
     unanswered: openai::retries::Unanswered,
@@ -71,17 +75,27 @@ impl Server {
     /// Fails if the settings have a mistake.
     pub fn new(runtime: Runtime, config: ServerConfig) -> Result<Self> {
         config.check()?;
-        let named = config.webhooks.iter().map(|webhook| &webhook.flows).chain([&config.flows]).flatten().flatten();
+        let named = config
+            .webhooks
+            .iter()
+            .map(|webhook| &webhook.flows)
+            .chain([&config.flows])
+            .flatten()
+            .chain(config.users.iter().map(|users| &users.flows))
+            .flatten();
         if let Some(unknown) = named.into_iter().find_map(|flow| runtime.outline(flow).err()) {
             return Err(config::mistake(format_args!("`flows`: {}", unknown.message())));
         }
         config.webhooks.iter().for_each(|webhook| runtime.add_reporter(Arc::new(webhook.clone())));
-        let (keys, seats) = (keys::Keys::new(&config)?, Arc::new(seats::Seats::new(&config)));
+        let (doors, seats) = (access::Doors::new(&config)?, Arc::new(seats::Seats::new(&config)));
+        if let Some(quotas) = config.quotas()? {
+            runtime.set_quotas(quotas)?;
+        }
         let metrics = runtime.service::<Arc<_>>().map(Arc::unwrap_or_clone).unwrap_or_default();
         Ok(Self(Arc::new(Api {
             runtime,
             config,
-            keys,
+            doors,
             seats,
             claims: Default::default(),
             unanswered: Default::default(),
@@ -95,19 +109,20 @@ impl Server {
     /// [`prune`](crate::Kernel::prune) and [`shutdown`](crate::Kernel::shutdown) as needed.
     pub fn router(&self) -> Router {
         let api = &self.0;
-        // Routes with data. Each request here carries its `keys::Tenant` as an extension, and has been read in full.
+        // Routes with data. Each request here carries its `access::Caller` as an extension, and has been read in full.
         let guarded = routes::router();
         #[cfg(feature = "mcp")]
-        let guarded = guarded.route("/mcp", axum::routing::any(mcp));
+        let guarded =
+            guarded.route("/mcp", axum::routing::any(mcp).layer(axum::middleware::from_fn(access::keys_alone)));
         let guarded = guarded
             .with_state(api.clone())
             .route_layer(from_fn_with_state(api.clone(), body::read))
-            .route_layer(from_fn_with_state(api.clone(), keys::admit));
+            .route_layer(from_fn_with_state(api.clone(), access::admit));
         // Routes that need no key.
         let open = page::router();
         guarded
             .merge(open)
-            .route("/openapi.json", get(openapi::show))
+            .route("/openapi.json", get(openapi::show).with_state(api.clone()))
             .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "not_found", "no such route: see /openapi.json"))
             .method_not_allowed_fallback(async || {
                 Refusal::new(
@@ -167,10 +182,6 @@ async fn readiness(api: Shared) -> Result<axum::Json<serde_json::Value>, Refusal
 }
 
 #[cfg(feature = "mcp")]
-async fn mcp(
-    api: Shared,
-    tenant: axum::Extension<keys::Tenant>,
-    request: axum::extract::Request,
-) -> axum::response::Response {
-    crate::mcp::answer_http(api.runtime.clone(), tenant.name().to_owned(), api.config.flows.clone(), request).await
+async fn mcp(api: Shared, caller: access::Caller, request: axum::extract::Request) -> axum::response::Response {
+    crate::mcp::answer_http(api.runtime.clone(), caller.tenant().to_owned(), api.config.flows.clone(), request).await
 }

@@ -21,7 +21,7 @@ pub(super) fn host_of(authority: &str) -> Option<String> {
     authority.parse::<Authority>().ok().map(|authority| authority.host().to_owned())
 }
 
-fn is_loopback(host: &str) -> bool {
+pub(super) fn is_loopback(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
     host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }
@@ -33,7 +33,7 @@ fn lists(names: &[String], name: &[u8]) -> bool {
 /// Without keys, any page in the user's browser could reach the server: directly, which shows in `Origin`, or by pointing
 /// its own name at loopback, which shows in `Host`. With keys, such a page has none to send.
 pub(super) async fn check(api: Shared, request: Request, next: Next) -> Result<Response, Refusal> {
-    let (config, headers, has_keys) = (&api.config, request.headers(), !api.keys.is_empty());
+    let (config, headers, has_keys) = (&api.config, request.headers(), api.config.is_locked());
     let forbidden = |message: &str| Refusal::new(StatusCode::FORBIDDEN, "forbidden", message);
     // HTTP/2 has the authority in the URI. A request with neither is no browser's.
     let authority = headers.get(HOST).map(|host| host.to_str().unwrap_or_default());
@@ -58,8 +58,12 @@ pub(super) fn cors(config: &ServerConfig) -> CorsLayer {
     let origins = config.origins.clone();
     CorsLayer::new()
         .allow_origin(AllowOrigin::predicate(move |origin, _| lists(&origins, origin.as_bytes())))
-        .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
+        .allow_methods([Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE])
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([RETRY_AFTER, HeaderName::from_static(super::reply::RUN_HEADER)])
+        .expose_headers([
+            RETRY_AFTER,
+            HeaderName::from_static(super::reply::RUN_HEADER),
+            HeaderName::from_static(super::chat::ai_sdk::VERSION_HEADER),
+        ])
         .max_age(Duration::from_secs(600))
 }

@@ -15,7 +15,8 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use serde::de::DeserializeOwned;
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{Code, Error};
@@ -27,6 +28,29 @@ pub(super) struct Refusal {
     message: String,
     retry_after: Duration,
     /// The field of the request that is at fault.
+    param: Option<&'static str>,
+}
+
+/// The body of every refusal.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Refusal")]
+pub(super) struct Refused {
+    pub error: Reason,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+pub(super) struct Reason {
+    pub code: String,
+    pub message: String,
+    #[serde(flatten)]
+    for_openai: Option<OpenAiReason>,
+}
+
+/// The further fields that OpenAI's clients read, on their routes.
+#[derive(Serialize, JsonSchema)]
+struct OpenAiReason {
+    r#type: &'static str,
     param: Option<&'static str>,
 }
 
@@ -54,11 +78,18 @@ impl Refusal {
         Self { param: Some(param), ..self }
     }
 
-    pub fn body(&self) -> Value {
-        json!({"error": {"code": self.code, "message": self.message}})
+    pub fn is_beyond_quota(&self) -> bool {
+        self.status == StatusCode::TOO_MANY_REQUESTS && self.code == Code::BudgetExceeded.to_string()
     }
 
-    /// With the further fields that OpenAI's clients read.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    pub fn body(&self) -> Refused {
+        Refused { error: Reason { code: self.code.clone(), message: self.message.clone(), for_openai: None } }
+    }
+
     pub fn openai_body(&self) -> Value {
         let kind = match self.status.as_u16() {
             401 => "authentication_error",
@@ -67,7 +98,9 @@ impl Refusal {
             500.. => "server_error",
             _ => "invalid_request_error",
         };
-        json!({"error": {"code": self.code, "message": self.message, "type": kind, "param": self.param}})
+        json!(Refused {
+            error: Reason { for_openai: Some(OpenAiReason { r#type: kind, param: self.param }), ..self.body().error }
+        })
     }
 }
 
@@ -78,7 +111,7 @@ impl From<Error> for Refusal {
             Code::Busy | Code::Conflict => StatusCode::CONFLICT,
             Code::LimitExceeded => StatusCode::PAYLOAD_TOO_LARGE,
             Code::InvalidInput | Code::InvalidFlow | Code::InvalidState => StatusCode::UNPROCESSABLE_ENTITY,
-            Code::Overloaded => StatusCode::TOO_MANY_REQUESTS,
+            Code::Overloaded | Code::BudgetExceeded => StatusCode::TOO_MANY_REQUESTS,
             Code::Store => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };

@@ -14,21 +14,28 @@ use axum::{
 use futures_util::{Stream, StreamExt};
 use serde::Deserialize;
 
-use super::{Api, Refusal, keys::Tenant, refusal::Query, seats::Seat};
-use crate::{Error, Event, EventKind, Events, Id, Result, Run, RunInfo};
+use super::{Api, Refusal, access::Caller, chat, refusal::Query, seats::Seat};
+use crate::{Error, Event, EventKind, Events, Id, Instance, Message, Result, Run, RunInfo, Runtime, Status};
 
 /// Names the run of a stream, so that a client can come back to it even if no event arrives.
 pub(super) const RUN_HEADER: &str = "flowact-run";
 
 /// How the caller wants to hear of the run. It is settled first, so that a refusal leaves nothing started.
-pub(super) enum Manner {
+pub(super) struct Manner {
+    way: Way,
+    pub caller: Caller,
+    runtime: Runtime,
+}
+
+enum Way {
     Wait,
     AtOnce,
     Stream(Seat),
 }
 
-#[derive(Deserialize)]
-struct Waiting {
+#[derive(Deserialize, schemars::JsonSchema)]
+pub(super) struct Waiting {
+    /// With `false`, the reply comes as soon as the request is safely kept.
     wait: Option<bool>,
 }
 
@@ -38,35 +45,62 @@ impl FromRequestParts<Arc<Api>> for Manner {
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Refusal> {
         let Query(Waiting { wait }) = Query::from_request_parts(parts, api).await?;
         let mut accepted = parts.headers.get_all(ACCEPT).iter().filter_map(|accepted| accepted.to_str().ok());
-        if wait == Some(false) {
-            Ok(Self::AtOnce)
-        } else if accepted.any(|accepted| accepted.to_ascii_lowercase().contains("text/event-stream")) {
-            Ok(Self::Stream(api.seats.take(parts.extensions.get().unwrap_or(&Tenant::default()))?))
-        } else {
-            Ok(Self::Wait)
-        }
+        let wants_events = accepted.any(|accepted| accepted.to_ascii_lowercase().contains("text/event-stream"));
+        let caller = Caller::from_request_parts(parts, api).await?;
+        let way = match wait {
+            Some(false) => Way::AtOnce,
+            _ if wants_events => Way::Stream(api.seats.take(&caller)?),
+            _ => Way::Wait,
+        };
+        Ok(Self { way, caller, runtime: api.runtime.clone() })
     }
 }
 
 impl Manner {
+    pub async fn send(self, instance: Instance, message: Message) -> Result<Response, Refusal> {
+        match self.way {
+            Way::Wait => self.rested(instance.send(message).await?).await,
+            Way::AtOnce => self.reply(instance.tell(message).await?, None).await,
+            Way::Stream(_) => {
+                let events = instance.stream(message).await?;
+                self.reply(events.run().clone(), Some(events)).await
+            }
+        }
+    }
+
     /// Starts to listen before the run is moved on, so that a stream misses none of its tokens.
     pub async fn listen(&self, run: &Run) -> Result<Option<Events>> {
-        Ok(if matches!(self, Self::Stream(_)) { Some(run.events().await?) } else { None })
+        Ok(if matches!(self.way, Way::Stream(_)) { Some(run.events().await?) } else { None })
     }
 
     pub async fn reply(self, run: Run, heard: Option<Events>) -> Result<Response, Refusal> {
-        Ok(match (self, heard.filter(|events| events.run().id() == run.id())) {
-            (Self::Wait, _) => rested(run.wait().await?),
-            (Self::AtOnce, _) => (StatusCode::ACCEPTED, Json(run.info().await?)).into_response(),
-            (Self::Stream(seat), Some(events)) => seat.events(events),
-            (Self::Stream(seat), None) => seat.events(run.events().await?),
+        let seat = match self.way {
+            Way::Wait => return self.rested(run.wait().await?).await,
+            Way::AtOnce => return self.with_status(StatusCode::ACCEPTED, run.info().await?).await,
+            Way::Stream(seat) => seat,
+        };
+        let events = match heard.filter(|events| events.run().id() == run.id()) {
+            Some(events) => events,
+            None => run.events().await?,
+        };
+        // Raw events hold all that a flow keeps from its user.
+        Ok(match self.caller.end_user() {
+            Some(_) => chat::updates::of_run(seat, chat::Follower::new(self.runtime, self.caller, events)),
+            None => seat.events(events),
         })
+    }
+
+    async fn rested(&self, run: RunInfo) -> Result<Response, Refusal> {
+        self.with_status(if run.status == Status::Queued { StatusCode::ACCEPTED } else { StatusCode::OK }, run).await
+    }
+
+    async fn with_status(&self, status: StatusCode, run: RunInfo) -> Result<Response, Refusal> {
+        Ok((status, Json(self.caller.shown(&self.runtime, run).await?)).into_response())
     }
 }
 
-pub(super) fn rested(run: RunInfo) -> Response {
-    let status = if run.status == crate::Status::Queued { StatusCode::ACCEPTED } else { StatusCode::OK };
-    (status, Json(run)).into_response()
+pub(super) fn error_frame(error: Error) -> Frame {
+    Frame::default().event("error").data(serde_json::json!(Refusal::from(error).body()).to_string())
 }
 
 impl Seat {
@@ -74,25 +108,28 @@ impl Seat {
         let run = events.run().id();
         let frames = events.into_stream().filter_map(async |event| match event.and_then(frame) {
             Ok(frame) => frame,
-            Err(error) => Some(Frame::default().event("error").data(Refusal::from(error).body().to_string())),
+            Err(error) => Some(error_frame(error)),
         });
-        self.stream(run, frames)
+        self.stream(Some(run), frames)
     }
 
     /// Frames are made only as the connection takes them. The comments between them find a client that has vanished.
-    pub fn stream(self, run: Id, frames: impl Stream<Item = Frame> + Send + 'static) -> Response {
+    pub fn stream(self, run: Option<Id>, frames: impl Stream<Item = Frame> + Send + 'static) -> Response {
         let frames = frames.map(move |frame| {
             let _held = &self;
             Ok::<_, Infallible>(frame)
         });
-        let headers = [(RUN_HEADER, run.to_string()), ("x-accel-buffering", "no".to_owned())];
-        (headers, Sse::new(frames).keep_alive(KeepAlive::new())).into_response()
+        let run = run.map(|run| [(RUN_HEADER, run.to_string())]);
+        (run, [("x-accel-buffering", "no")], Sse::new(frames).keep_alive(KeepAlive::new())).into_response()
     }
 }
 
 /// `None` for a live event that streams leave out.
 fn frame(event: Event) -> Result<Option<Frame>> {
-    let is_live = matches!(event.kind, EventKind::Token { .. } | EventKind::Discard | EventKind::Lagged);
+    let is_live = matches!(
+        event.kind,
+        EventKind::Token { .. } | EventKind::Reasoning { .. } | EventKind::Discard | EventKind::Lagged
+    );
     if event.id.is_none() && !is_live {
         return Ok(None);
     }

@@ -1,79 +1,115 @@
 //! The routes of runs.
 
-use std::sync::Arc;
+use std::cmp::Reverse;
 
-use axum::{
-    Extension, Json,
-    extract::FromRequestParts,
-    http::{HeaderMap, request::Parts},
-    response::Response,
-};
-use serde::Deserialize;
-use serde_json::json;
+use axum::{Json, http::HeaderMap, response::Response};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Api, Refusal, Shared,
+    access::{Caller, OwnRun},
     body::JsonBody,
-    keys::Tenant,
+    instances::Belonging,
     listing::{Page, Paging, position},
-    refusal::{Path, Query},
+    refusal::Query,
     reply::Manner,
 };
 use crate::{
-    Code, Error, FailureFilter, Fork, Result, Run, RunFilter, RunInfo, Status, Timestamp, Trace, TracePage, Value,
+    Address, Code, Error, FailureFilter, Fork, Result, RunFilter, RunInfo, Status, Timestamp, Trace, TracePage, Value,
+    view::shortened,
 };
 
-/// The run that the path names, which is the caller's tenant's.
-pub(super) struct OwnRun(Run);
-
-impl FromRequestParts<Arc<Api>> for OwnRun {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Refusal> {
-        let Path(id) = Path::<String>::from_request_parts(parts, api).await?;
-        let tenant = Extension::<Tenant>::from_request_parts(parts, api).await.map_err(Error::failed)?;
-        Ok(Self(tenant.run(&api.runtime, id.parse()?).await?))
-    }
-}
+/// The runs of a user or a label are gathered from so many of its instances, the latest used.
+const MAX_INSTANCES: usize = 1000;
 
 /// For work of several steps, which a client that hangs up must not leave half done.
 pub(super) async fn to_the_end<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
     tokio::spawn(work).await.map_err(Error::failed)?
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Selection {
-    flow: Option<String>,
+    /// Only this flow's.
+    pub flow: Option<String>,
+    /// Only those of the instance with this id; needs `flow`.
     instance: Option<String>,
+}
+
+impl Selection {
+    pub fn instance(&self, caller: &Caller) -> Result<Option<Address>, Refusal> {
+        match (&self.flow, &self.instance) {
+            (Some(flow), Some(id)) => Ok(Some(caller.address(flow, id)?)),
+            (None, Some(_)) => Err(Refusal::malformed("`instance` is an id, so it needs `flow` beside it")),
+            (_, None) => Ok(None),
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Standing {
+    /// Only those with this status.
     status: Option<Status>,
 }
 
 pub(super) async fn list(
     api: Shared,
-    tenant: Extension<Tenant>,
-    Query(Selection { flow, instance, status }): Query<Selection>,
+    caller: Caller,
+    Query(selection): Query<Selection>,
+    Query(Standing { status }): Query<Standing>,
+    Query(belonging): Query<Belonging>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<RunInfo>>, Refusal> {
     let (limit, mut filter) = (paging.limit()?, RunFilter::default());
-    filter.instance = match (&flow, instance) {
-        (Some(flow), Some(id)) => Some(tenant.address(flow, &id)?),
-        (None, Some(_)) => return Err(Refusal::malformed("`instance` is an id, so it needs `flow` beside it")),
-        (_, None) => None,
-    };
-    (filter.tenant, filter.flow, filter.status) = (Some(tenant.name().to_owned()), flow, status);
-    (filter.newest_first, filter.limit) = (true, limit + 1);
+    (filter.instance, filter.tenant) = (selection.instance(&caller)?, Some(caller.tenant().to_owned()));
+    (filter.flow, filter.status, filter.newest_first, filter.limit) = (selection.flow, status, true, limit + 1);
     filter.after = paging.after.as_deref().map(position).transpose()?;
-    Ok(Json(Page::new(api.runtime.runs(&filter).await?, limit, |run| run.position.to_string())))
+    let mut owners = belonging.filter(&caller, filter.flow.clone())?;
+    let runs = if owners.user.is_none() && owners.label.is_none() {
+        api.runtime.runs_with_messages(&filter, shortened).await?
+    } else {
+        (owners.recent_first, owners.limit) = (true, MAX_INSTANCES);
+        let instances = api.runtime.instances(&owners).await?.into_iter().map(|instance| instance.address);
+        gathered(&api, &caller, filter, instances.collect()).await?
+    };
+    Ok(Json(Page::new(runs, limit, |run| run.position.to_string())))
 }
 
-pub(super) async fn show(OwnRun(run): OwnRun) -> Result<Json<RunInfo>, Refusal> {
-    Ok(Json(run.info().await?))
+/// The page that the filter selects among the runs of these instances.
+async fn gathered(
+    api: &Api,
+    caller: &Caller,
+    mut filter: RunFilter,
+    mut instances: Vec<Address>,
+) -> Result<Vec<RunInfo>> {
+    instances.retain(|it| {
+        filter.instance.as_ref().is_none_or(|only| only == it) && caller.check_listed(api, it.flow()).is_ok()
+    });
+    let (mut runs, mut shown) = (Vec::new(), Vec::new());
+    for instance in instances {
+        filter.instance = Some(instance);
+        runs.extend(api.runtime.runs(&filter).await?);
+        runs.sort_by_key(|run| Reverse(run.position));
+        runs.truncate(filter.limit);
+    }
+    for mut run in runs {
+        run.message = api.runtime.run(run.id).await?.message().await.ok().as_ref().map(shortened);
+        shown.push(caller.shown(&api.runtime, run).await?);
+    }
+    Ok(shown)
 }
 
-#[derive(Deserialize)]
+pub(super) async fn show(api: Shared, caller: Caller, OwnRun(run): OwnRun) -> Result<Json<RunInfo>, Refusal> {
+    Ok(Json(caller.shown(&api.runtime, run.info().await?).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct TracePart {
+    /// The `next` of the page before.
     after: Option<usize>,
+    /// The size of the page.
     limit: Option<usize>,
+    /// With `false`, prompts are left out.
     inputs: Option<bool>,
 }
 
@@ -87,7 +123,7 @@ pub(super) async fn trace(OwnRun(run): OwnRun, Query(part): Query<TracePart>) ->
 
 pub(super) async fn events(
     api: Shared,
-    tenant: Extension<Tenant>,
+    caller: Caller,
     OwnRun(run): OwnRun,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
@@ -96,20 +132,20 @@ pub(super) async fn events(
         Some(id) => (id.to_str().ok().and_then(|id| position(id).ok()))
             .ok_or_else(|| Refusal::malformed("`Last-Event-ID` must be the id of an event, which is a number"))?,
     };
-    Ok(api.seats.take(&tenant)?.events(run.events_after(after).await?))
+    Ok(api.seats.take(&caller)?.events(run.events_after(after).await?))
 }
 
 pub(super) async fn cancel(OwnRun(run): OwnRun) -> Result<Json<RunInfo>, Refusal> {
     Ok(Json(to_the_end(async move { run.cancel().await }).await?))
 }
 
-pub(super) async fn stop(OwnRun(run): OwnRun) -> Result<Json<RunInfo>, Refusal> {
-    Ok(Json(to_the_end(async move { run.stop().await }).await?))
+pub(super) async fn stop(api: Shared, caller: Caller, OwnRun(run): OwnRun) -> Result<Json<RunInfo>, Refusal> {
+    Ok(Json(caller.shown(&api.runtime, to_the_end(async move { run.stop().await }).await?).await?))
 }
 
-/// Whether a run is to go on under the definition of today.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Definition {
+    /// Go on under the flow as it is now.
     #[serde(default)]
     current: bool,
 }
@@ -120,11 +156,14 @@ pub(super) async fn resume(
     manner: Manner,
 ) -> Result<Response, Refusal> {
     let heard = manner.listen(&run).await?;
+    if let Some(secrets) = &manner.caller.secrets {
+        run.confide(secrets.clone()).await?;
+    }
     if current { run.resume_current().await } else { run.resume().await }?;
     manner.reply(run, heard).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Failures {
     flow: Option<String>,
@@ -133,20 +172,27 @@ pub(super) struct Failures {
     until: Option<Timestamp>,
 }
 
-pub(super) async fn resume_failed(
-    api: Shared,
-    tenant: Extension<Tenant>,
-    JsonBody(Failures { flow, code, since, until }): JsonBody<Failures>,
-) -> Result<Json<serde_json::Value>, Refusal> {
-    let mut filter = FailureFilter::default();
-    (filter.tenant, filter.flow) = (Some(tenant.name().to_owned()), flow);
-    (filter.code, filter.since, filter.until) = (code, since, until);
-    let done = to_the_end(async move { api.runtime.resume_failed(&filter).await }).await?;
-    Ok(Json(json!({"resumed": done.runs.len(), "skipped": done.skipped.len()})))
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Resumed {
+    resumed: usize,
+    skipped: usize,
 }
 
-#[derive(Deserialize)]
+pub(super) async fn resume_failed(
+    api: Shared,
+    caller: Caller,
+    JsonBody(Failures { flow, code, since, until }): JsonBody<Failures>,
+) -> Result<Json<Resumed>, Refusal> {
+    let mut filter = FailureFilter::default();
+    (filter.tenant, filter.flow) = (Some(caller.tenant().to_owned()), flow);
+    (filter.code, filter.since, filter.until) = (code, since, until);
+    let done = to_the_end(async move { api.runtime.resume_failed(&filter).await }).await?;
+    Ok(Json(Resumed { resumed: done.runs.len(), skipped: done.skipped.len() }))
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "Fork")]
 pub(super) struct Branch {
     at: String,
     reply: Option<Value>,
@@ -160,7 +206,7 @@ pub(super) async fn fork(
     manner: Manner,
     JsonBody(Branch { at, reply, id }): JsonBody<Branch>,
 ) -> Result<Response, Refusal> {
-    super::flows::check_offered(&api, run.address().flow())?;
+    manner.caller.check_offered(&api, run.address().flow())?;
     let mut fork = if current { Fork::at(at).current() } else { Fork::at(at) };
     if let Some(reply) = reply {
         fork = fork.reply(reply);

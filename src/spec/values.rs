@@ -134,6 +134,10 @@ impl Spec<'_, '_> {
     }
 
     /// Notes that the flow reads this field although no template of the file says so.
+    pub(crate) fn amount(&mut self, key: &'static str) -> Option<Expr> {
+        self.bound(key, crate::data::AMOUNT, |value| crate::data::as_amount(value).is_some())
+    }
+
     pub(crate) fn needs(&mut self, field: &str) {
         self.reading.names.need(self.sees, field.to_owned(), self.place);
     }

@@ -58,6 +58,7 @@ pub struct Packed {
     pub sources: Vec<Vec<u8>>,
     pub cached: Vec<Vec<u8>>,
     pub snapshot: Option<Vec<u8>>,
+    pub card: Option<Vec<u8>>,
     pub letters: Vec<ChangeRow>,
 }
 
@@ -69,6 +70,7 @@ impl Packed {
             sources: commit.sources.iter().map(|source| pack(&source.text)).collect::<Outcome<_>>()?,
             cached: commit.cached.iter().map(|(_, result)| pack(result)).collect::<Outcome<_>>()?,
             snapshot: commit.snapshot.as_ref().map(pack).transpose()?,
+            card: commit.card.as_ref().map(pack).transpose()?,
             letters: commit.letters.iter().map(ChangeRow::of).collect::<Outcome<_>>()?,
             commit,
         })

@@ -1,6 +1,8 @@
 //! Stores that keep a runtime's journals beyond the life of its process.
 
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod accounts;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod class;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod codec;

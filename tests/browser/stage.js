@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { on, once } from "node:events";
 import { existsSync } from "node:fs";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
@@ -22,7 +22,7 @@ const CHROMIUM =
     .find(existsSync);
 
 /** Speaks Chat Completions. `next()` gives the next request, which stays open until the test answers it. */
-async function startModel() {
+export async function startModel() {
   const server = createServer();
   const requests = on(server, "request");
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -33,16 +33,22 @@ async function startModel() {
     const say = (content) => send({ choices: [{ delta: { content } }] });
     response.setHeader("content-type", "text/event-stream");
     return {
+      messages,
       prompt: messages.at(-1).content,
       closed: once(response, "close"),
       say,
+      think: (reasoning_content) => send({ choices: [{ delta: { reasoning_content } }] }),
       finish(text = "") {
         say(text);
         send({ choices: [{ delta: {}, finish_reason: "stop" }], usage: { prompt_tokens: 12, completion_tokens: 7 } });
         response.end("data: [DONE]\n\n");
       },
-      callTools(...names) {
-        const calls = names.map((name, index) => ({ index, id: `call-${index}`, function: { name, arguments: "{}" } }));
+      /** Each tool is a name, or a name and its arguments. */
+      callTools(...tools) {
+        const calls = tools.map((tool, index) => {
+          const [name, given = {}] = [tool].flat();
+          return { index, id: `call-${index}`, function: { name, arguments: JSON.stringify(given) } };
+        });
         send({ choices: [{ delta: { tool_calls: calls } }] });
         this.finish();
       },
@@ -58,7 +64,7 @@ async function startModel() {
   };
 }
 
-async function startServer(folder, env, port = 0) {
+async function startServer(folder, env, port) {
   const args = ["serve", "--listen", `127.0.0.1:${port}`, "--flows", here("flows"), "--model", "openai/stand-in"];
   const child = spawn(BINARY, args, { cwd: folder, env });
   const exited = once(child, "exit");
@@ -79,36 +85,49 @@ async function startServer(folder, env, port = 0) {
 let launched;
 after(async () => (await launched)?.close());
 
+/** Starts a server and a model that end with the test. `config` is the text of `flowact.toml`. */
+export async function startStage(t, { env, config = "" } = {}) {
+  const [model, folder] = [await startModel(), await mkdtemp(join(tmpdir(), "flowact-"))];
+  const settings = { OPENAI_BASE_URL: model.url, ...env };
+  let server;
+  t.after(async () => {
+    await server?.kill();
+    model.stop();
+    await rm(folder, { recursive: true });
+  });
+  await writeFile(join(folder, "flowact.toml"), config);
+  server = await startServer(folder, settings, 0);
+  async function restart() {
+    await server.kill();
+    server = await startServer(folder, settings, new URL(server.url).port);
+  }
+  return { url: server.url, model, folder, restart };
+}
+
+/** A browser's context that ends with the test. */
+export async function openBrowser(t, options) {
+  assert.ok(CHROMIUM, "Chromium is not on PATH: install it, or set CHROMIUM to its path");
+  launched ??= chromium.launch({ executablePath: CHROMIUM });
+  const context = await (await launched).newContext(options);
+  t.after(() => context.close());
+  return context;
+}
+
 /** A test with a server and a tab of its own. It also fails on a script error, or a request to any other server. */
 export function pageTest(name, body, { env, context: options } = {}) {
   test(name, { timeout: 180_000 }, async (t) => {
-    assert.ok(CHROMIUM, "Chromium is not on PATH: install it, or set CHROMIUM to its path");
-    const [model, folder] = [await startModel(), await mkdtemp(join(tmpdir(), "flowact-"))];
-    const settings = { OPENAI_BASE_URL: model.url, ...env };
-    let server;
-    t.after(async () => {
-      await server?.kill();
-      model.stop();
-      await rm(folder, { recursive: true });
-    });
-    server = await startServer(folder, settings);
-    launched ??= chromium.launch({ executablePath: CHROMIUM });
-    const context = await (await launched).newContext({ baseURL: server.url, ...options });
-    t.after(() => context.close());
+    const { url, model, restart } = await startStage(t, { env });
+    const context = await openBrowser(t, { baseURL: url, ...options });
     const [page, mishaps] = [await context.newPage(), []];
     page.setDefaultTimeout(60_000);
     page.on("pageerror", (error) => mishaps.push(error.stack));
     page.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && mishaps.push(line.text()));
-    page.on("request", (request) => request.url().startsWith(server.url) || mishaps.push(request.url()));
+    page.on("request", (request) => request.url().startsWith(url) || mishaps.push(request.url()));
 
     /** Sends a message from outside the page, and gives its run once that is accepted. */
     async function tell(address, data) {
       const [flow, id] = address.split("/").map(encodeURIComponent);
       return (await context.request.post(`/v1/flows/${flow}/instances/${id}/messages?wait=false`, { data })).json();
-    }
-    async function restart() {
-      await server.kill();
-      server = await startServer(folder, settings, new URL(server.url).port);
     }
     await body({ page, model, tell, restart });
     assert.deepEqual(mishaps, []);

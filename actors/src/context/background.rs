@@ -23,6 +23,6 @@ impl Context {
     }
 
     fn entrance(&self, name: &str) -> Entrance {
-        Entrance { path: frame::child_path(self.at.frame.key()), name: name.to_owned() }
+        Entrance { path: frame::child_path(self.at.frame.key()), name: name.to_owned(), is_silent: self.is_silent }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+    atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
 use parking_lot::Mutex;
@@ -13,9 +13,10 @@ use super::{Context, memory::LARGE_BYTES};
 use crate::{
     Code, Error, EventKind, Id, Result, Timestamp, Usage, Value,
     frame::{Frame, Kind},
-    journal::{Record, Spent, StepStart, recording::Recorded},
+    journal::{Record, StepStart, recording::Recorded},
     limits::check_size,
     run::{Awaited, Execution},
+    user::{RequestSecrets, SECRET_GONE},
 };
 
 /// An effect's name, and how the runtime is to treat it. A plain `&str` is an effect with no more than a name.
@@ -26,13 +27,26 @@ pub struct Effect<'a> {
     fingerprint: Option<Id>,
     once: bool,
     model: bool,
+    model_name: &'a str,
+    spoken: bool,
+    secrets: &'a [String],
     cache: Option<&'a str>,
 }
 
 impl<'a> Effect<'a> {
     /// An effect that is tried again, under the same [key](Work::key), if a crash cuts it off.
     pub fn new(name: &'a str) -> Self {
-        Self { name, input: None, fingerprint: None, once: false, model: false, cache: None }
+        Self {
+            name,
+            input: None,
+            fingerprint: None,
+            once: false,
+            model: false,
+            model_name: name,
+            spoken: false,
+            secrets: &[],
+            cache: None,
+        }
     }
 
     /// What the effect is asked to do. A trace shows it, and a replay checks it. Only its digest is stored.
@@ -56,6 +70,24 @@ impl<'a> Effect<'a> {
     /// The effect counts as a model call against budgets.
     pub fn model_call(self) -> Self {
         Self { model: true, ..self }
+    }
+
+    /// A [`model_call`](Self::model_call) that the sums of usage list under this name, and not the effect's.
+    #[doc(hidden)]
+    pub fn call_of(self, model_name: &'a str) -> Self {
+        Self { model: true, model_name, ..self }
+    }
+
+    /// The effect's tokens, and in the end its result's `text`, are said to the user, unless the flow is
+    /// [silent](crate::AnyFlow::silent).
+    pub fn spoken(self, spoken: bool) -> Self {
+        Self { spoken, ..self }
+    }
+
+    /// The effect fails without having started if the run lacks one of these [secrets](Work::request_secrets).
+    #[doc(hidden)]
+    pub fn needing(self, secrets: &'a [String]) -> Self {
+        Self { secrets, ..self }
     }
 
     /// Reuses the result from an earlier run of this flow that had the same step, input and `variant`.
@@ -99,6 +131,8 @@ struct Running {
     run: Arc<Execution>,
     frame: Arc<Frame>,
     started_at: Timestamp,
+    spoken: bool,
+    reasoned_bytes: AtomicUsize,
     usage: Mutex<Usage>,
     estimated_tokens: AtomicU64,
 }
@@ -136,14 +170,31 @@ impl Work {
 
     /// Passes a piece of a model's text to whoever listens to the run.
     pub fn token(&self, text: &str) {
-        self.0.run.add_words(&self.0.frame, text);
-        self.0.run.emit(&self.0.frame, || EventKind::Token { text: text.into() });
+        let offset = self.0.run.add_words(&self.0.frame, text, self.0.spoken);
+        self.emit(|| EventKind::Token { text: text.into(), offset });
     }
 
-    /// Tells listeners that the tokens so far are void.
+    /// Likewise for a piece of a model's reasoning.
+    pub fn reasoning(&self, text: &str) {
+        let offset = self.0.reasoned_bytes.fetch_add(text.len(), Relaxed);
+        self.emit(|| EventKind::Reasoning { text: text.into(), offset });
+    }
+
+    /// Tells listeners that the tokens and the reasoning so far are void.
     pub fn discard(&self) {
         self.0.run.forget_words_within(&self.0.frame);
-        self.0.run.emit(&self.0.frame, || EventKind::Discard);
+        self.0.reasoned_bytes.store(0, Relaxed);
+        self.emit(|| EventKind::Discard);
+    }
+
+    fn emit(&self, kind: impl FnOnce() -> EventKind) {
+        self.0.run.emit(&self.0.frame, self.0.spoken, kind);
+    }
+
+    /// The secrets that came with the run's request, if this process still has them.
+    #[doc(hidden)]
+    pub fn request_secrets(&self) -> Option<RequestSecrets> {
+        self.0.run.shared.vault.of(self.0.run.id)
     }
 
     /// Adds to what the effect has cost.
@@ -208,29 +259,41 @@ impl Context {
             let message = format_args!("`{}` may run only once, and was cut off; it may have happened", effect.name);
             return self.conclude(frame, Err(Error::new(Code::OutcomeUnknown, message)), nothing);
         }
+        if let Err(gone) = self.check_secrets(effect.secrets) {
+            return self.conclude(frame, Err(gone), nothing);
+        }
+        let spoken = effect.spoken && !self.is_silent;
         let cache_key = effect.cache.map(|variant| self.cache_key(call, variant, effect.input)).transpose()?;
         if !cut_off {
-            let started =
-                |once, model| Record::Started { call: call.clone(), step: StepStart::Effect { digest, once, model } };
+            let started = |once, model| Record::Started {
+                call: call.clone(),
+                step: StepStart::Effect { digest, once, model, spoken },
+            };
             if let Some(key) = cache_key.filter(|_| !run.forked)
                 && let Some(result) = run.stored(run.shared.journal.cached(key).await)?
             {
                 run.record(started(false, false))?;
                 return self.conclude(frame, Ok(result), nothing);
             }
-            if effect.model {
-                if let Err(spent) = run.stored(self.reserve_call(call).await) {
-                    return self.conclude(frame, Err(spent), nothing);
-                }
-                run.log()?.charge(&self.meters, Usage::one_call().into());
+            if effect.model
+                && let Err(spent) = run.stored(self.reserve_call(call, effect.model_name).await)
+            {
+                return self.conclude(frame, Err(spent), nothing);
             }
             run.record(started(effect.once, effect.model))?;
         }
         run.flush().await?;
 
-        let (usage, estimated_tokens) = Default::default();
-        let handle =
-            Work(Arc::new(Running { run: run.clone(), frame: frame.clone(), started_at, usage, estimated_tokens }));
+        let (usage, estimated_tokens, reasoned_bytes) = Default::default();
+        let handle = Work(Arc::new(Running {
+            run: run.clone(),
+            frame: frame.clone(),
+            started_at,
+            spoken,
+            reasoned_bytes,
+            usage,
+            estimated_tokens,
+        }));
         let span =
             tracing::info_span!("effect", effect = effect.name, call = &**call, "error.type" = tracing::field::Empty);
         let outcome = work(handle.clone()).instrument(span.clone()).await.and_then(|result| {
@@ -240,10 +303,7 @@ impl Context {
         let outcome = outcome.inspect_err(|error| error.mark(&span));
         run.forget_words_within(frame);
         let usage = *handle.0.usage.lock();
-        let mut spent = Spent::from(usage);
-        spent += Spent { model_calls: 0, tokens: handle.0.estimated_tokens.load(Relaxed) };
-        self.meters.charge(spent);
-        run.log()?.charge(&self.meters, spent);
+        self.charge(effect.model_name, usage, handle.0.estimated_tokens.load(Relaxed))?;
         if let (Some(key), Ok(result)) = (cache_key, &outcome) {
             run.log()?.write(|commit| commit.cached.push((key, result.clone())));
         }
@@ -261,12 +321,14 @@ impl Context {
         Ok(Id::derive(&[tenant, flow, call, variant, digest.as_ref().map_or(&[], |digest| digest.as_bytes())]))
     }
 
-    async fn reserve_call(&self, call: &str) -> Result<()> {
-        if self.meters.0.is_empty() {
-            return Ok(());
-        }
-        let step = self.run.id_of(call, &self.run.epoch.to_le_bytes());
-        self.run.shared.coordinator.reserve_call(&self.meters, self.run.log()?, step).await
+    fn check_secrets(&self, needed: &[String]) -> Result<()> {
+        let is_held = |name: &String| self.run.shared.vault.of(self.run.id).is_some_and(|held| held.contains_key(name));
+        let Some(name) = needed.iter().find(|name| !is_held(name)) else { return Ok(()) };
+        let why = format_args!(
+            "the secret `{name}` did not come with the request, or is gone after a restart, so nothing was sent: \
+             resume the run with the header `Flowact-Secret-{name}`"
+        );
+        Err(Error::new(Code::InvalidInput, why).with_reason(SECRET_GONE))
     }
 
     /// The present time, which a replay remembers.

@@ -4,12 +4,13 @@ use serde::Serialize;
 
 use super::Context;
 use crate::{
-    Code, Delay, Error, Id, Message, Result, Usage, Value,
+    Code, Delay, Error, Id, Message, Result, Timestamp, Usage, User, Value,
     frame::Kind,
-    journal::{LetterChange, Record, StepStart},
+    journal::{Envelope, Letter, LetterChange, Record, StepStart},
     limits::check_size,
     post::delayed::{self, Contents},
     signal::check_name,
+    user::lane_of,
 };
 
 impl Context {
@@ -36,7 +37,7 @@ impl Context {
                 Some(name) => shared.definitions.admit_signal(&to, name, &message)?,
                 None => shared.screen_address(&to)?,
             }
-            let contents = Contents { message, key: delay.key, signal: delay.signal };
+            let contents = Contents { message, key: delay.key, signal: delay.signal, user: cx.run.user.clone() };
             let letter = contents.letter(id, &cx.run.home, to, due, cx.run.log()?.last_seq())?;
             Ok((LetterChange::Put(letter), id.to_string().into()))
         };
@@ -48,6 +49,19 @@ impl Context {
         let slot = delayed::slot(&self.run.home, key);
         let withdraw = |_: &Self, _| Ok((LetterChange::Remove { slot, id: None }, Value::Null));
         self.change_letter("withdraw", key.into(), withdraw).await.map(drop)
+    }
+
+    /// Notes that a thing outside the instance is to be erased with that user. The note is safe before the next effect starts.
+    #[doc(hidden)]
+    pub fn mark_as_owned(&self, user: &User, thing: Value) -> Result<()> {
+        if self.run.is_dry_run() {
+            return Ok(());
+        }
+        let lane = lane_of(self.address().tenant(), user);
+        let envelope =
+            Envelope::new(lane, Id::derive(&[lane.as_bytes(), Id::digest(&thing)?.as_bytes()]), Timestamp::default());
+        self.run.log()?.write(|commit| commit.letters.push(LetterChange::Put(Letter { envelope, body: thing })));
+        Ok(())
     }
 
     /// The change is in one commit with the step's record, so it is made exactly once and nothing waits for the disk.
@@ -62,7 +76,7 @@ impl Context {
             if let Some(outcome) = cx.replay(frame, digest, || Some(input))?.outcome {
                 return outcome;
             }
-            let step = StepStart::Effect { digest, once: false, model: false };
+            let step = StepStart::Effect { digest, once: false, model: false, spoken: false };
             cx.run.record(Record::Started { call: frame.key().clone(), step })?;
             let outcome = change(cx, cx.run.id_of(frame.key(), &[])).and_then(|(change, result)| {
                 cx.run.log()?.write(|commit| commit.letters.push(change));

@@ -11,6 +11,8 @@ mod optional;
 mod scope;
 mod send;
 mod signal;
+mod speech;
+mod spending;
 mod state;
 mod wait;
 
@@ -21,7 +23,7 @@ use tokio::sync::oneshot;
 
 use crate::{
     Address, Change, Child, Code, Definition, Error, EventKind, Id, Limits, Message, Moment, Result, StateTree,
-    Timestamp, Value,
+    Timestamp, User, Value,
     actor_state::{ActorState, Lifetime},
     child::{Call, Reply},
     frame::{Frame, Kind, Position},
@@ -47,6 +49,8 @@ pub struct Context {
     meters: Meters,
     /// Whether the flow is a fresh child or below one, and so keeps nothing.
     is_fresh: bool,
+    /// Whether what is said here is kept from the user.
+    is_silent: bool,
     actor: Box<ActorState>,
 }
 
@@ -56,11 +60,13 @@ pub(crate) struct Assignment {
     pub frame: Arc<Frame>,
     pub meters: Meters,
     pub is_fresh: bool,
+    pub is_silent: bool,
 }
 
 impl Assignment {
     pub fn root(run: Arc<Execution>, meters: Meters) -> Self {
-        Self { frame: Frame::root(run.turn_at), run, meters, is_fresh: false }
+        let is_silent = run.origin.as_ref().is_some_and(|origin| origin.is_silent());
+        Self { frame: Frame::root(run.turn_at), run, meters, is_fresh: false, is_silent }
     }
 }
 
@@ -80,9 +86,12 @@ pub(crate) async fn dry_run(
 }
 
 impl Context {
-    pub(crate) fn new(Assignment { run, frame, meters, is_fresh }: Assignment, mut actor: Box<ActorState>) -> Self {
+    pub(crate) fn new(
+        Assignment { run, frame, meters, is_fresh, is_silent }: Assignment,
+        mut actor: Box<ActorState>,
+    ) -> Self {
         actor.enter_run(run.began);
-        Self { run, at: Position::new(frame), meters, is_fresh, actor }
+        Self { run, at: Position::new(frame), meters, is_fresh, is_silent, actor }
     }
 
     pub(crate) fn into_actor_state(self) -> Box<ActorState> {
@@ -98,6 +107,16 @@ impl Context {
     /// The address of the instance that sent the run's message; `None` if it came from outside.
     pub fn sender(&self) -> Option<&str> {
         self.run.origin.as_ref().filter(|origin| origin.is_local()).map(|origin| origin.sender.as_str())
+    }
+
+    /// The user for whom the run works: the one who sent its message, or caused the run that did.
+    pub fn user(&self) -> Option<&User> {
+        self.run.user.as_deref()
+    }
+
+    #[doc(hidden)]
+    pub fn shared_user(&self) -> Option<Arc<User>> {
+        self.run.user.clone()
     }
 
     /// The run's id.
@@ -147,7 +166,7 @@ impl Context {
 
     /// Tells whoever listens to the run. The event is not stored, and a replay emits it again.
     pub fn emit(&self, name: &str, data: impl Into<Value>) {
-        self.run.emit(&self.at.frame, || EventKind::Custom { name: name.into(), data: data.into() });
+        self.run.emit(&self.at.frame, false, || EventKind::Custom { name: name.into(), data: data.into() });
     }
 
     /// Sends a child a message and waits for its reply. If the child fails or panics, it is left as it was before.
@@ -195,6 +214,7 @@ impl Context {
             frame: frame.clone(),
             meters: self.meters.clone(),
             is_fresh: self.is_fresh || child.fresh,
+            is_silent: self.is_silent,
         };
         self.actor.call(child, Call { assignment, flow: child.flow.clone(), message, span, reply });
         Ok((frame, receiver))

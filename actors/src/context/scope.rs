@@ -8,7 +8,6 @@ use super::Context;
 use crate::{
     AnyFlow, Budget, Code, Error, EventKind, Flow, Message, Result, Span, Timestamp, Usage, Value,
     actor_state::Tick,
-    budget::Allowance,
     child::Reply,
     frame::{Frame, Kind, Position},
     journal::{
@@ -102,7 +101,9 @@ impl Context {
             let run = &cx.run;
             let meter = run.id_of(cx.at.frame.key(), &run.epoch.to_le_bytes());
             let journal = run.recovered.then_some(&*run.shared.journal);
-            cx.meters = cx.meters.and(run.stored(run.shared.meters.open(Allowance { meter, budget }, journal).await)?);
+            for allowance in budget.allowances(meter) {
+                cx.meters = cx.meters.and(run.stored(run.shared.meters.open(allowance, journal).await)?);
+            }
             body(cx).await
         })
         .await

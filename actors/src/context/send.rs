@@ -174,12 +174,12 @@ impl Context {
         // A job's result neither interrupts the conversation nor is refused by it.
         let when_busy = sending.entrance.as_ref().map(|_| WhenBusy::Queue);
         let delivery = Delivery {
-            id,
-            message: sending.message.clone(),
             origin,
             maybe_known: sending.again,
             when_busy,
-            trace: None,
+            user: self.run.user.clone(),
+            secrets: shared.vault.of(self.run.id),
+            ..Delivery::new(id, sending.message.clone())
         };
         shared.screen(to, &delivery).await?;
         shared.backlog.slow_down(to.tenant()).await;
@@ -255,6 +255,9 @@ impl Context {
         let journal = &self.run.shared.journal;
         // The asked run must not find this one still cancelled.
         self.run.flush().await?;
+        if let Some(secrets) = self.run.shared.vault.of(self.run.id) {
+            self.run.shared.coordinator.request(to, Command::Confide { run, secrets }).await?;
+        }
         match self.run.shared.coordinator.request(to, Command::Resume { run, origin }).await {
             Err(refusal) if refusal.code() == Code::Conflict => {
                 // Between nodes a command may be repeated, and the first one may have finished the run by then.

@@ -70,7 +70,8 @@ impl Context {
         let input = Message::new().with("to", to.as_str()).with("signal", name).with("fields", fields.clone());
         self.effect(Effect::new("send signal").input(&input), async |work| {
             run.shared.definitions.admit_signal(&to, name, &fields)?;
-            let signal = Signalling { id: work.key().parse()?, name: name.into(), fields, may_repeat: true };
+            let signal =
+                Signalling { user: None, id: work.key().parse()?, name: name.into(), fields, may_repeat: true };
             run.stored(run.shared.coordinator.request(&to, Command::Signal(signal)).await).map(drop)
         })
         .await

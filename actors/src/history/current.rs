@@ -42,7 +42,7 @@ impl Run {
 
         records.extend((!changes.is_empty()).then_some(Record::Edited { changes, before: None }));
         records.push(Record::Pinned { definition: current.hash(), behaviour });
-        let appendix = Appendix { after, run: id, records, source: current.source };
+        let appendix = Appendix { amendment: None, after, run: id, records, source: current.source };
         match shared.coordinator.request(address, Command::Append(appendix)).await? {
             Receipt::Skipped => Err(at_work()),
             _ => Ok(()),

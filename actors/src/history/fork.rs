@@ -6,8 +6,9 @@ use super::{Past, current::check_same_steps};
 use crate::{
     Address, Code, Error, Id, Message, Result, Run, SpanKind, Trace, Usage, Value,
     command::{Appendix, Command, Receipt},
-    frame::{parting, within},
-    journal::{Entry, Record, RunRow, StepStart, WhenBusy, ledger::Ledger},
+    event::ANNOUNCEMENT,
+    frame::{effect_name, parting, within},
+    journal::{Amendment, Entry, Record, RunRow, StepStart, WhenBusy, ledger::Ledger},
     limits::check_size,
     run::{ASKED_ONCE, Inputs},
     shared::Shared,
@@ -65,6 +66,14 @@ impl Run {
         let ran_beside = |key: &str| parting(key, &call).is_some_and(|scope| seen.fan_outs.contains(scope));
         let kept = before.iter().chain(after.iter().filter(|span| ran_beside(&span.call)));
         let kept: HashSet<&str> = kept.flat_map(|span| with_enclosing_steps(&span.call)).collect();
+        // A trace leaves announcements out. Those are kept that were made before the step was taken.
+        let steps = &run.recording.steps;
+        let taken_in = steps.iter().filter(|(key, _)| within(key, &call)).filter_map(|(_, step)| step.ended_in).min();
+        let is_earlier = |key: &str, ended_in: Option<u64>| {
+            effect_name(key) == Some(ANNOUNCEMENT)
+                && ended_in < taken_in
+                && key.rsplit_once('/').is_none_or(|(outer, _)| kept.contains(outer) || within(&call, outer))
+        };
         let keeps = |key: &str| {
             // A verdict goes with the scope that it is about.
             let verdict = key.rsplit_once("/.").filter(|(_, name)| ["stopped", ASKED_ONCE].contains(name));
@@ -83,18 +92,23 @@ impl Run {
                 behaviour: run.behaviour,
                 when_busy: WhenBusy::Queue,
                 trace: None,
+                user: run.user,
             },
             Record::Pinned { definition: run.definition, behaviour: run.behaviour },
         ];
-        let mut inherited = Vec::from_iter(run.recording.steps.into_iter().filter(|(key, _)| keeps(key)));
+        let mut inherited = Vec::from_iter(
+            run.recording.steps.into_iter().filter(|(key, step)| keeps(key) || is_earlier(key, step.ended_in)),
+        );
         inherited.sort_by_key(|(_, recorded)| recorded.ended_in.unwrap_or(u64::MAX));
         let ended = inherited.iter().filter_map(|(key, recorded)| Some((key.clone(), recorded.end()?))).collect();
         for (key, recorded) in inherited {
             // The digests go, because an input may hold the instance's address. The fork has paid for none of it.
-            if let Some(StepStart::Effect { once: true, .. }) = recorded.step {
+            if let Some(StepStart::Effect { once, spoken, .. }) = recorded.step
+                && (once || spoken && recorded.outcome.is_some())
+            {
                 records.push(Record::Started {
                     call: key.clone(),
-                    step: StepStart::Effect { digest: None, once: true, model: false },
+                    step: StepStart::Effect { digest: None, once, model: false, spoken },
                 });
             }
             records.extend(recorded.outcome.map(|outcome| match outcome {
@@ -119,7 +133,11 @@ impl Run {
         let old = self.address();
         let id = id.unwrap_or_else(|| format!("{}-{}", old.id(), &new_run.to_string()[24..]));
         let address = Address::within(old.tenant(), old.flow(), &id)?;
-        let appendix = Appendix { after: 0, run: new_run, records, source: current.and_then(|current| current.source) };
+        // Erasing the user must find the fork.
+        let owner = shared.journal.card(old).await?.and_then(|card| card.owner);
+        let amendment = owner.is_some().then(|| Amendment { owner, ..Amendment::default() });
+        let source = current.and_then(|current| current.source);
+        let appendix = Appendix { after: 0, run: new_run, records, source, amendment };
         // Between nodes the command may come twice, and only the second receipt arrive.
         if let Receipt::Skipped = shared.coordinator.request(&address, Command::Append(appendix)).await?
             && shared.journal.run(new_run).await?.is_none()

@@ -3,7 +3,7 @@
 use crate::{
     Code, Error, Id, Instance, Result,
     command::{Appendix, Command, Receipt},
-    journal::{Record, ledger::Ledger},
+    journal::{Amendment, Record, ledger::Ledger},
     runs::PAGE,
 };
 
@@ -17,14 +17,20 @@ impl Instance {
         let (shared, address) = (self.shared(), self.address()?);
         let unknown = || Error::new(Code::NotFound, format_args!("{address} has no run {before}"));
         let row = shared.journal.run(before).await?.filter(|row| row.info.address == *address).ok_or_else(unknown)?;
+        let row = match row.info.joined {
+            Some(into) => shared.journal.row(into).await?,
+            None => row,
+        };
         for _ in 0..ATTEMPTS {
             let present = shared.journal.ledger(address).await?;
             if !present.open.is_empty() {
                 break;
             }
-            let earlier = self.ledger_before(row.info.joined.unwrap_or(before)).await?.ok_or_else(unknown)?;
+            let earlier = self.ledger_before(row.info.id).await?.ok_or_else(unknown)?;
             let edit = Record::Edited { changes: present.state.changes_to(&earlier.state), before: Some(before) };
-            let appendix = Appendix { after: present.last_seq, run: Id::fresh(), records: vec![edit], source: None };
+            let amendment = Some(Amendment { rewind: Some(row.first..present.last_seq + 1), ..Amendment::default() });
+            let appendix =
+                Appendix { after: present.last_seq, run: Id::fresh(), records: vec![edit], source: None, amendment };
             if let Receipt::Done = shared.coordinator.request(address, Command::Append(appendix)).await? {
                 return Ok(());
             }

@@ -13,6 +13,7 @@ use crate::{
 
 /// What happened in a run, step by step.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Trace {
     /// The run object.
@@ -46,6 +47,7 @@ impl Default for TracePage {
 
 /// One call or effect.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Span {
     /// The step's key, by which a fork names it. Empty for the root.
@@ -82,6 +84,7 @@ pub struct Span {
 
 /// What a [`Span`] stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SpanKind {

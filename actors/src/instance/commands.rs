@@ -10,6 +10,9 @@ use crate::{
 
 impl InstanceActor {
     pub(super) fn serve(&mut self, command: Command, responder: Responder, actor: &mut ActorContext) {
+        if let Err(anothers) = self.check_owner(command.user()) {
+            return responder.refuse(anothers);
+        }
         match command {
             Command::Deliver(delivery) => self.deliver(delivery, responder, actor),
             Command::Wake => responder.send(Ok(Receipt::Done)),
@@ -28,6 +31,15 @@ impl InstanceActor {
             Command::Expire { before } => self.expire(before, responder, actor),
             Command::Cancel { run, manner } => self.cancel(run, manner, responder),
             Command::Resume { run, origin } => self.resume(run, origin, responder, actor),
+            Command::Confide { run, secrets } => {
+                self.shared.vault.keep(run, secrets);
+                responder.send(Ok(Receipt::Done));
+            }
+            Command::Words { run } => {
+                let active = self.phase.run().filter(|active| active.execution.id == run);
+                responder.send(Ok(Receipt::Words(active.map(|it| it.execution.spoken_words()).unwrap_or_default())));
+            }
+            Command::Amend(amendment) => self.amend(amendment, responder),
             Command::Append(appendix) => self.append(appendix, responder, actor),
             Command::Erase { before } => self.erase(before, responder, actor),
         }
@@ -38,6 +50,9 @@ impl InstanceActor {
             return self.accept(delivery, responder, actor);
         }
         if let Some(queued) = self.queue.iter().find(|queued| queued.run.id == delivery.id) {
+            if let Some(secrets) = delivery.secrets {
+                self.shared.vault.keep(delivery.id, secrets);
+            }
             return self.respond_when_committed(responder, Receipt::Known(queued.row.clone().into()));
         }
         let (id, log, journal) = (delivery.id, self.log.clone(), self.shared.journal.clone());
@@ -77,6 +92,8 @@ impl InstanceActor {
     pub(super) fn enqueue(&mut self, delivery: Delivery, actor: &mut ActorContext) -> Result<()> {
         let (definition, when_busy) = self.admit(&delivery)?;
         self.keep_source(definition.source.as_ref());
+        let is_from_outside = delivery.origin.as_ref().is_none_or(|origin| !origin.is_local());
+        self.claim(delivery.user.as_deref().filter(|_| is_from_outside), &delivery.message);
         let Some(mut queued) = self.record_acceptance(delivery, definition.hash(), when_busy) else { return Ok(()) };
         if when_busy != WhenBusy::Interrupt {
             queued.row.info.set_blockers(self.blockers_ahead());
@@ -98,10 +115,14 @@ impl InstanceActor {
         definition: Option<Id>,
         when_busy: WhenBusy,
     ) -> Option<Queued> {
-        let Delivery { id, message, origin, trace, .. } = delivery;
-        let entry = self
-            .log
-            .append_copy(id, Record::Accepted { message, definition, origin, behaviour: BEHAVIOUR, when_busy, trace });
+        let Delivery { id, message, origin, trace, user, secrets, .. } = delivery;
+        if let Some(secrets) = secrets {
+            self.shared.vault.keep(id, secrets);
+        }
+        let entry = self.log.append_copy(
+            id,
+            Record::Accepted { message, definition, origin, behaviour: BEHAVIOUR, when_busy, trace, user },
+        );
         let run = OpenRun::accepted(&entry)?;
         let row = self.row_of(&run);
         Some(self.queued(run, row, Cause::JustHeardFrom))
@@ -134,13 +155,19 @@ impl InstanceActor {
 
     pub(super) fn row_of(&self, run: &OpenRun) -> RunRow {
         let origin = run.origin.as_deref().filter(|origin| origin.is_local());
-        let info =
-            RunInfo { usage: run.recording.usage, ..RunInfo::queued(run.id, self.address.clone(), run.accepted_at) };
+        let info = RunInfo {
+            usage: run.recording.usage,
+            user: run.user.as_ref().map(|user| user.id.clone()),
+            definition: run.definition,
+            ..RunInfo::queued(run.id, self.address.clone(), run.accepted_at)
+        };
         RunRow {
             first: run.first,
             parent: origin.map(|origin| origin.run).filter(|parent| *parent != run.id),
             root: origin.map(|origin| origin.root).filter(|root| *root != run.id),
             asker: origin.filter(|origin| origin.reply_to.is_some()).map(|origin| origin.sender.clone()),
+            from_flow: origin.is_some(),
+            silent: origin.is_some_and(|origin| origin.is_silent()),
             sent: run.recording.sent,
             ..RunRow::of(info)
         }
@@ -175,13 +202,8 @@ impl InstanceActor {
         self.respond_when_committed(responder, Receipt::Done);
     }
 
-    fn append(
-        &mut self,
-        Appendix { after, run, records, source }: Appendix,
-        responder: Responder,
-        actor: &mut ActorContext,
-    ) {
-        if self.log.last_seq() != after {
+    fn append(&mut self, appendix: Appendix, responder: Responder, actor: &mut ActorContext) {
+        if self.log.last_seq() != appendix.after {
             return responder.send(Ok(Receipt::Skipped));
         }
         // The sender has seen that no effect is in flight. The runs are taken up again from the journal.
@@ -189,9 +211,10 @@ impl InstanceActor {
             active.give_up(&Error::new(Code::Overloaded, "the run was moved to another definition just then"));
         }
         self.queue.clear();
-        let read = self.read(records.iter().any(|record| matches!(record, Record::Resumed { .. })).then_some(run));
+        let resumes = appendix.records.iter().any(|record| matches!(record, Record::Resumed { .. }));
+        let read = self.read(resumes.then_some(appendix.run));
         self.after(actor, read, move |this, read, actor| {
-            this.extend(read, Appendix { after, run, records, source }, responder, actor);
+            this.extend(read, appendix, responder, actor);
         });
     }
 
@@ -216,6 +239,7 @@ impl InstanceActor {
         };
         self.after(actor, erase, |this, erased, actor| {
             responder.send(erased);
+            this.shared.listeners.tell_watchers(&this.address);
             this.phase = Phase::Idle;
             this.load(actor);
         });

@@ -1,6 +1,6 @@
 //! An instance's way into memory and out again.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use actix::{ActorContext as _, AsyncContext};
 use tokio::time::Instant;
@@ -11,7 +11,7 @@ use crate::{
     actor_state::ActorState,
     command::{Appendix, Receipt, Responder},
     coordinator::WakeUp,
-    journal::{RunRow, Snapshot, ledger::Ledger},
+    journal::{Card, RunRow, Snapshot, ledger::Ledger},
     listeners::Notice,
     run::Refresh,
 };
@@ -38,6 +38,7 @@ const DEFINITION_RETRY: Duration = Duration::from_secs(60);
 pub(super) struct Loaded {
     pub ledger: Ledger,
     rows: Vec<RunRow>,
+    card: Option<Arc<Card>>,
     /// What must take the stored snapshot's place, if the run that it was read for goes on.
     pub snapshot: Option<Snapshot>,
 }
@@ -64,13 +65,16 @@ impl InstanceActor {
         responder: Responder,
         actor: &mut ActorContext,
     ) {
-        let Appendix { run, records, source, .. } = appendix;
+        let Appendix { run, records, source, amendment, .. } = appendix;
         let extended = read.and_then(|mut loaded| {
             // The entries and the run's row are written in one go, so that a crash leaves both or neither.
             records.into_iter().try_for_each(|record| loaded.ledger.apply(self.log.append_copy(run, record)))?;
             self.keep_source(source.as_ref());
             self.keep_snapshot(loaded.snapshot.take());
             self.install(loaded, actor);
+            if let Some(amendment) = amendment {
+                self.amend_card(amendment);
+            }
             Ok(())
         });
         match extended {
@@ -98,11 +102,12 @@ impl InstanceActor {
                 None => (journal.load(&address).await?, None),
             };
             let ledger = Ledger::fold(stored.snapshot, stored.entries).map_err(|error| error.context(&address))?;
-            Ok(Loaded { ledger, rows: stored.unfinished, snapshot })
+            Ok(Loaded { ledger, rows: stored.unfinished, card: stored.card, snapshot })
         }
     }
 
-    fn install(&mut self, Loaded { ledger, mut rows, .. }: Loaded, actor: &mut ActorContext) {
+    fn install(&mut self, Loaded { ledger, mut rows, card, .. }: Loaded, actor: &mut ActorContext) {
+        self.card = card;
         self.log.continue_after(ledger.last_seq);
         self.runs_until_snapshot = snapshot_interval(&ledger).saturating_sub(ledger.runs_since_snapshot);
         self.fit = Fit::Loaded(Box::new(ledger.state.clone()));

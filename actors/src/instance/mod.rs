@@ -1,6 +1,7 @@
 //! The actor of one instance. It holds the root flow's state and the queue of runs, and its handlers return at once, so
 //! that a cancel or an answer never waits behind work.
 
+mod card;
 mod commands;
 mod expiry;
 mod lifecycle;
@@ -20,7 +21,7 @@ use crate::{
     backlog::{Load, Share},
     command::{Answer, Command, Mail, Receipt, Responder},
     gauge::Held,
-    journal::{Commit, Lease, RunRow, ledger::OpenRun},
+    journal::{Card, Commit, Lease, RunRow, ledger::OpenRun},
     log::Log,
     probation::OnTrial,
     registry::Inbound,
@@ -29,6 +30,8 @@ use crate::{
     threads::Placement,
 };
 
+pub(crate) use card::absent;
+
 type ActorContext = actix::Context<InstanceActor>;
 
 pub(crate) struct InstanceActor {
@@ -36,6 +39,7 @@ pub(crate) struct InstanceActor {
     lease: Option<Lease>,
     shared: Arc<Shared>,
     log: Arc<Log>,
+    card: Option<Arc<Card>>,
     /// The root flow's state. It is lent to the run in progress.
     root: Option<Box<ActorState>>,
     fit: work::Fit,
@@ -153,6 +157,7 @@ impl InstanceActor {
             address,
             lease,
             shared,
+            card: None,
             root: None,
             fit: work::Fit::Unknown,
             queue: VecDeque::new(),

@@ -28,6 +28,7 @@ impl InstanceActor {
         if let Some(current) = repinned {
             (run.definition, run.behaviour) = (current.hash(), BEHAVIOUR);
             self.log.append(run.id, Record::Pinned { definition: run.definition, behaviour: BEHAVIOUR });
+            row.info.definition = run.definition;
         }
         let (terms, on_trial) = self.shared.probation.examine(row, &run.recording).unzip();
         let mode = Mode::Live { log: self.log.clone(), instance: actor.address().recipient() };
@@ -85,9 +86,12 @@ impl InstanceActor {
         let (execution, progress) = (&active.execution, active.execution.progress());
         (queued.row.info.usage, queued.row.sent) = (progress.usage, progress.sent);
         queued.row.info.said = (status == Status::Cancelled).then(|| execution.said()).flatten();
+        if status == Status::Cancelled {
+            queued.row.cut_off = execution.spoken_words();
+        }
         let sequel = execution.take_sequel("").filter(|_| status == Status::Done);
-        let sequel = sequel.map(|message| (execution.id_of("", b"sequel"), message));
-        queued.row.info.continued = sequel.as_ref().map(|(id, _)| *id);
+        let sequel = sequel.map(|message| self.sequel_of(execution, message));
+        queued.row.info.continued = sequel.as_ref().map(|sequel| sequel.id);
         let finished = Record::Finished { changes, error: reply.as_ref().err().cloned(), memos };
         let ended_at = self.end(queued, finished, status, reply.clone());
         self.queue.front_mut().into_iter().for_each(|next| next.run.turn_at = ended_at);
@@ -105,8 +109,8 @@ impl InstanceActor {
         active.cancellers.into_iter().for_each(|responder| self.respond_when_committed(responder, Receipt::Done));
         active.early_answers.into_iter().for_each(|(answer, responder)| self.answer(answer, responder));
         self.show_queue_blocked_on(&Blockers::default());
-        if let Some((id, message)) = sequel {
-            self.accept_sequel(id, message);
+        if let Some(sequel) = sequel {
+            self.accept_sequel(sequel);
         }
         if status == Status::Cancelled {
             self.queue.iter_mut().for_each(|behind| behind.cause = Cause::MaybeCancelled);
@@ -121,9 +125,14 @@ impl InstanceActor {
         self.count_towards_snapshot(actor);
     }
 
+    fn sequel_of(&self, run: &Execution, message: Message) -> Delivery {
+        let id = run.id_of("", b"sequel");
+        let origin = Some(Provenance::delayed(id, &self.address).into());
+        Delivery { origin, user: run.user.clone(), secrets: self.shared.vault.of(run.id), ..Delivery::new(id, message) }
+    }
+
     /// It takes the place of the run that has ended, and so no limit can refuse it.
-    fn accept_sequel(&mut self, id: Id, message: Message) {
-        let delivery = Delivery { id, message, origin: None, maybe_known: false, when_busy: None, trace: None };
+    fn accept_sequel(&mut self, delivery: Delivery) {
         // Its definition is pinned when it begins.
         if let Some(queued) = self.record_acceptance(delivery, None, WhenBusy::Queue) {
             self.queue.push_back(queued);
@@ -149,6 +158,7 @@ impl InstanceActor {
         row.info.ended_at = Some(at);
         (row.last, row.wake, row.suspicion) = (seq, Wake::Now, None);
         self.shared.coordinator.run_ended(&row);
+        self.shared.vault.take(run.id);
         self.notify_asker(run.origin.as_deref(), &row);
         self.shared.post.report(&self.log, &row);
         if let (Status::Failed, Some(error), None) = (status, &row.info.error, &row.asker)

@@ -26,7 +26,12 @@ impl InstanceActor {
                 Err(refusal) => responder.refuse(refusal),
                 Ok(loaded) if this.queue.is_empty() => {
                     let (after, records) = (loaded.ledger.last_seq, vec![Record::Resumed { origin }]);
-                    this.extend(Ok(loaded), Appendix { after, run, records, source: None }, responder, actor);
+                    this.extend(
+                        Ok(loaded),
+                        Appendix { after, run, records, source: None, amendment: None },
+                        responder,
+                        actor,
+                    );
                 }
                 Ok(loaded) => {
                     this.queue_again(loaded, run, origin);

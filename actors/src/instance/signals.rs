@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{ActorContext, InstanceActor};
 use crate::{
-    Code, Error, Id, Message, Result, Signal,
+    Code, Error, Id, Message, Result, Signal, User,
     backlog::{Load, Share},
     command::{Delivery, Receipt, Responder, Signalling},
     journal::{Letter, LetterChange, Provenance, Record, Wake, WhenBusy},
@@ -15,15 +15,15 @@ use crate::{
 
 impl InstanceActor {
     pub(super) fn signal(&mut self, signal: Signalling, responder: Responder, actor: &mut ActorContext) {
-        let Signalling { id, name, fields, may_repeat } = signal;
+        let Signalling { id, name, fields, may_repeat, user } = signal;
         if !may_repeat {
-            let kept = self.keep_signal(id, name, fields);
+            let kept = self.keep_signal(id, name, fields, user.as_deref());
             return self.respond_to(kept, responder);
         }
         self.after(actor, self.read_letter(id), move |this, known, _| {
             let kept = known.and_then(|known| {
                 if known.is_none() {
-                    this.keep_signal(id, name, fields)?;
+                    this.keep_signal(id, name, fields, user.as_deref())?;
                     this.log.write(|commit| commit.letters.push(LetterChange::Put(receipt(id, &this.address))));
                 }
                 Ok(())
@@ -44,14 +44,14 @@ impl InstanceActor {
     }
 
     fn open_letter(&mut self, Letter { envelope, body }: Letter, actor: &mut ActorContext) -> Result<()> {
-        let (id, Contents { message, signal, .. }) = (envelope.id, body.to()?);
+        let (id, Contents { message, signal, user, .. }) = (envelope.id, body.to()?);
         if let Some(name) = signal {
-            self.keep_signal(id, name, message)?;
+            self.keep_signal(id, name, message, None)?;
         } else {
             // Its sender is long gone, and could not be told of a refusal.
             let (origin, when_busy) =
                 (envelope.sender.as_ref().map(|it| Provenance::delayed(id, it).into()), Some(WhenBusy::Queue));
-            self.enqueue(Delivery { id, message, origin, maybe_known: true, when_busy, trace: None }, actor)?;
+            self.enqueue(Delivery { origin, maybe_known: true, when_busy, user, ..Delivery::new(id, message) }, actor)?;
         }
         self.log.write(|commit| commit.letters.push(envelope.removal()));
         Ok(())
@@ -74,8 +74,9 @@ impl InstanceActor {
         }
     }
 
-    fn keep_signal(&mut self, id: Id, name: Arc<str>, fields: Message) -> Result<()> {
+    fn keep_signal(&mut self, id: Id, name: Arc<str>, fields: Message, user: Option<&User>) -> Result<()> {
         self.admit_signal(&fields)?;
+        self.claim(user, &Message::new());
         let (_, at) = self.log.append(id, Record::Signalled { name: name.clone(), fields: fields.clone() });
         self.expect_progress(&name);
         let signal = Signal { id, name, fields, at };

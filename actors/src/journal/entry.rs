@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Not, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Error, Id, Message, StateTree, Timestamp, Usage, Value, budget::Allowance};
+use crate::{Change, Error, Id, Message, StateTree, Timestamp, Usage, User, Value, budget::Allowance};
 
 /// The version of the words that flowact itself puts into steps' inputs: its own prompts and questions, the way that it
 /// renders a template, the way that it takes a digest. Raise it with any change to those.
@@ -33,7 +33,8 @@ pub enum Record {
     /// The instance starts from `state`, as a fork does.
     Seeded { state: StateTree },
     /// A `message` was accepted under a `definition` and a [`BEHAVIOUR`]; from another run if it has an `origin`.
-    /// `when_busy` is what it does to the runs ahead of it, and `trace` is its sender's W3C `traceparent`.
+    /// `when_busy` is what it does to the runs ahead of it, and `trace` is its sender's W3C `traceparent`. The run
+    /// works for a `user`.
     Accepted {
         message: Message,
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -46,6 +47,8 @@ pub enum Record {
         when_busy: WhenBusy,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         trace: Option<Arc<str>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        user: Option<Arc<User>>,
     },
     /// The run began under this `definition` and `behaviour`, which may be newer than those that accepted it.
     Pinned {
@@ -114,6 +117,7 @@ pub enum Record {
 
 /// What an instance does with a message that comes while it has an unfinished run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum WhenBusy {
@@ -143,7 +147,8 @@ fn is_zero(number: &u32) -> bool {
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs, reason = "each variant's sentence names its fields")]
 pub enum StepStart {
-    /// An effect, with the `digest` of its input. It may run only `once`, and may count as a `model` call.
+    /// An effect, with the `digest` of its input. It may run only `once`, may count as a `model` call, and may be
+    /// `spoken` to the user.
     Effect {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         digest: Option<Id>,
@@ -151,6 +156,8 @@ pub enum StepStart {
         once: bool,
         #[serde(default, skip_serializing_if = "Not::not")]
         model: bool,
+        #[serde(default, skip_serializing_if = "Not::not")]
+        spoken: bool,
     },
     /// A sleep that lasts `until` then.
     Timer { until: Timestamp },
@@ -214,6 +221,9 @@ pub struct Provenance {
 pub(crate) struct Entrance {
     pub path: Arc<str>,
     pub name: String,
+    /// Whether the flow stands where it does not speak to the user.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_silent: bool,
 }
 
 impl Provenance {
@@ -226,6 +236,10 @@ impl Provenance {
     /// For a message that an instance had sent with a delay. It begins a chain of its own.
     pub(crate) fn delayed(run: Id, sender: &crate::Address) -> Self {
         Self { sender: sender.as_str().to_owned(), ..Self::foreign(run, 0) }
+    }
+
+    pub(crate) fn is_silent(&self) -> bool {
+        self.entrance.as_ref().is_some_and(|entrance| entrance.is_silent)
     }
 
     /// Whether a run of this runtime sent the message.

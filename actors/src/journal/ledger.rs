@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Entry, Provenance, Record, Snapshot, WhenBusy, recording::Recording};
-use crate::{Code, Error, Id, Message, Result, Signal, StateTree, Timestamp};
+use crate::{Code, Error, Id, Message, Result, Signal, StateTree, Timestamp, User};
 
 /// A run that has not ended, or may be resumed.
 #[derive(Clone)]
@@ -23,6 +23,7 @@ pub(crate) struct OpenRun {
     pub behaviour: u32,
     pub when_busy: WhenBusy,
     pub trace: Option<Arc<str>>,
+    pub user: Option<Arc<User>>,
     pub origin: Option<Arc<Provenance>>,
     /// Whether anything it did is on record, which binds it to its definition.
     pub began: bool,
@@ -35,7 +36,8 @@ pub(crate) struct OpenRun {
 
 impl OpenRun {
     pub fn accepted(entry: &Entry) -> Option<Self> {
-        let Record::Accepted { message, definition, origin, behaviour, when_busy, trace } = entry.record.clone() else {
+        let Record::Accepted { message, definition, origin, behaviour, when_busy, trace, user } = entry.record.clone()
+        else {
             return None;
         };
         let (id, first, accepted_at, recording) = (entry.run, entry.seq, entry.at, Recording::default());
@@ -50,6 +52,7 @@ impl OpenRun {
             behaviour,
             when_busy,
             trace,
+            user,
             origin,
             began: false,
             forked: false,

@@ -3,6 +3,7 @@
 //! This is the contract between the kernel and flowact's stores. It grows with the kernel, so programs use those stores
 //! and do not implement it.
 
+mod accounts;
 mod directory;
 mod entry;
 pub(crate) mod ledger;
@@ -17,6 +18,8 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::budget::Spent;
 use crate::{Address, Error, Id, Result, RunInfo, Signal, StateTree, Status, Timestamp, Value};
+pub(crate) use accounts::Amendment;
+pub use accounts::{Account, Accounts, Card, Drawn, Period, Spending, UsageBy, UsageFilter};
 pub use directory::{Ask, Bound, Directory, Lease, NodeId};
 pub(crate) use entry::Entrance;
 pub use entry::{BEHAVIOUR, Entry, Provenance, Record, StepStart, WhenBusy};
@@ -65,9 +68,12 @@ pub trait Journal: Send + Sync + 'static {
     /// Makes a change outside any instance's commits, as safely as those. Returns whether its condition held.
     fn change_letter(&self, change: LetterChange) -> BoxFuture<'_, Result<bool>>;
 
-    /// Deletes all that the instance's commits wrote, except sources, which instances share, and the letters from and
-    /// to it. `fence` is checked as a [commit's](Commit::fence) is.
+    /// Deletes all that the instance's commits wrote, except sources and sums of money, which instances share, and the
+    /// letters from and to it. `fence` is checked as a [commit's](Commit::fence) is.
     fn erase<'a>(&'a self, address: &'a Address, fence: u64) -> BoxFuture<'a, Result<()>>;
+
+    /// What the store keeps of users and money.
+    fn accounts(&self) -> &dyn Accounts;
 
     /// Several rows, in any order, without those of unknown runs. A damaged one is left out, or has a stand-in.
     fn rows<'a>(&'a self, ids: &'a [Id]) -> BoxFuture<'a, Result<Vec<RunRow>>> {
@@ -126,6 +132,12 @@ pub struct Commit {
     pub letters: Vec<LetterChange>,
     /// The past that is to be deleted. It comes with a snapshot that does without it.
     pub expired: Option<Expired>,
+    /// Replaces the instance's card.
+    pub card: Option<Arc<Card>>,
+    /// Amounts to add to the sums of usage.
+    pub spending: Vec<Spending>,
+    /// Amounts to add to the latest periods of quotas' accounts.
+    pub drawn: Vec<(Id, Drawn)>,
 }
 
 /// The oldest part of an instance's record.
@@ -140,13 +152,32 @@ pub struct Expired {
 impl Commit {
     /// A commit that so far holds nothing.
     pub fn new(address: Address) -> Self {
-        let (entries, runs, sources, charges, cached, letters) = Default::default();
-        Self { address, fence: 0, entries, runs, sources, charges, cached, snapshot: None, letters, expired: None }
+        let (entries, runs, sources, charges, cached, snapshot, letters, expired, card, spending, drawn) =
+            Default::default();
+        Self {
+            address,
+            fence: 0,
+            entries,
+            runs,
+            sources,
+            charges,
+            cached,
+            snapshot,
+            letters,
+            expired,
+            card,
+            spending,
+            drawn,
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        // Sources, charges and cached results come only with entries.
-        self.entries.is_empty() && self.runs.is_empty() && self.snapshot.is_none() && self.letters.is_empty()
+        // Sources, amounts and cached results come only with entries.
+        self.entries.is_empty()
+            && self.runs.is_empty()
+            && self.snapshot.is_none()
+            && self.letters.is_empty()
+            && self.card.is_none()
     }
 }
 
@@ -192,6 +223,8 @@ pub struct Stored {
     pub entries: Vec<Entry>,
     /// The rows of the unfinished runs.
     pub unfinished: Vec<RunRow>,
+    /// Its card, if one was written.
+    pub card: Option<Arc<Card>>,
 }
 
 /// A run's reply and present status, by which it is found without reading entries.
@@ -215,6 +248,12 @@ pub struct RunRow {
     /// The address, in the same tenant, of the instance that waits for its reply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub asker: Option<String>,
+    /// Whether its message came from a flow.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_flow: bool,
+    /// Whether its reply is kept from the user.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub silent: bool,
     /// Whether it has sent any message.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sent: bool,
@@ -224,7 +263,13 @@ pub struct RunRow {
     /// Set from when the run is taken up again until it next waits or ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspicion: Option<Suspicion>,
+    /// What was being spoken to the user when the run was cancelled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cut_off: Words,
 }
+
+/// The tokens so far of some effects, each with its key.
+pub type Words = Vec<(Arc<str>, Arc<str>)>;
 
 /// What speaks against a run whose process has died.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -246,8 +291,9 @@ impl RunRow {
     }
 
     pub(crate) fn of(info: RunInfo) -> Self {
-        let (first, last, parent, root, asker, sent, wake, suspicion) = Default::default();
-        Self { info, first, last, parent, root, asker, sent, wake, suspicion }
+        let (first, last, parent, root, asker, sent, wake, suspicion, cut_off) = Default::default();
+        let (from_flow, silent) = (false, false);
+        Self { info, first, last, parent, root, asker, from_flow, silent, sent, wake, suspicion, cut_off }
     }
 
     pub(crate) fn asker_address(&self) -> Option<Address> {
@@ -329,15 +375,24 @@ pub struct InstanceFilter {
     pub flow: Option<String>,
     /// Only those whose last entry is older than this.
     pub updated_before: Option<Timestamp>,
+    /// Only those that belong to the user with this id.
+    pub user: Option<String>,
+    /// Only those with this label.
+    pub label: Option<String>,
+    /// Lists the latest used first, and not by address.
+    pub recent_first: bool,
     /// Goes on after this address.
     pub after: Option<Address>,
+    /// With `recent_first`, the [`updated_at`](InstanceInfo::updated_at) that the instance of `after` was listed with.
+    pub after_time: Timestamp,
     /// The size of the page.
     pub limit: usize,
 }
 
 impl Default for InstanceFilter {
     fn default() -> Self {
-        Self { tenant: None, flow: None, updated_before: None, after: None, limit: 100 }
+        let (tenant, flow, updated_before, user, label, recent_first, after, after_time) = Default::default();
+        Self { tenant, flow, updated_before, user, label, recent_first, after, after_time, limit: 100 }
     }
 }
 
@@ -349,11 +404,20 @@ pub struct InstanceInfo {
     pub address: Address,
     /// The time of its last entry.
     pub updated_at: Timestamp,
+    /// The id of the user to whom it belongs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<Arc<str>>,
+    /// What a list of conversations calls it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<Arc<str>>,
+    /// What listings can select it by.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<Arc<str>>,
 }
 
 impl InstanceInfo {
     #[doc(hidden)]
     pub fn new(address: Address, updated_at: Timestamp) -> Self {
-        Self { address, updated_at }
+        Self { address, updated_at, user: None, title: None, labels: Vec::new() }
     }
 }

@@ -10,7 +10,7 @@ use super::{
     courier::{Duty, backoff},
 };
 use crate::{
-    Address, Error, Id, Message, Result, Timestamp, Value,
+    Address, Error, Id, Message, Result, Timestamp, User, Value,
     command::Command,
     journal::{Envelope, Letter},
     shared::Shared,
@@ -30,6 +30,8 @@ pub(crate) struct Contents {
     pub key: Option<Arc<str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signal: Option<Arc<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<Arc<User>>,
 }
 
 impl Contents {

@@ -105,6 +105,10 @@ impl Duty for Reporting {
             // In JSON, an address loses its tenant.
             report.run.address = sender.unwrap_or(report.run.address);
             report.run.pending = journal.pending(report.run.id).await?;
+            // The run may have expired since.
+            if let Some(row) = journal.run(report.run.id).await? {
+                (report.run.message, report.run.sent_by) = (Some(journal.opening(&row).await?.0), row.parent);
+            }
             let late = |_| Error::failed(format_args!("no answer within {TIMEOUT:?}"));
             tokio::time::timeout(TIMEOUT, self.0.deliver(report)).await.map_err(late)??;
             journal.change_letter(envelope.removal()).await.map(drop)

@@ -122,8 +122,7 @@ async fn advance(shared: &Shared, scheduled: &Scheduled) -> Result<bool> {
 async fn fire(shared: &Shared, Scheduled { flow, slot, timetable }: &Scheduled, time: Timestamp) -> Result<()> {
     let id = Id::derive(&[slot.as_bytes(), &time.millis().to_le_bytes()]);
     let (to, message) = &contained("making the message", || timetable.message(flow, Moment::new(id, time)))?;
-    let delivery =
-        Delivery { id, message: message.clone(), origin: None, maybe_known: true, when_busy: None, trace: None };
+    let delivery = Delivery { maybe_known: true, ..Delivery::new(id, message.clone()) };
     shared.screen(to, &delivery).await?;
     shared.coordinator.deliver(to, delivery, Placement::Anywhere).await.map(drop)
 }

@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::{
-    Address, Code, Error, Event, EventKind, Id, Message, Result, Signal, Timestamp,
+    Address, Code, Error, Event, EventKind, Id, Message, Result, Signal, Timestamp, User,
     actor_state::Tick,
     backlog::Share,
     command::{Command, Delivery, Manner},
@@ -66,6 +66,7 @@ pub(crate) struct Execution {
     /// The instance that the run works for: its own or, in a job, the one that detached it.
     pub home: Address,
     pub origin: Option<Arc<Provenance>>,
+    pub user: Option<Arc<User>>,
     /// Part of what is derived from the id, since an idempotency key gives the same id again once its run is erased.
     pub accepted_at: Timestamp,
     pub turn_at: Timestamp,
@@ -102,7 +103,7 @@ struct Inner {
     /// The message with which the run is to go on as a new one, and the step within which it said so.
     sequel: Option<(Arc<Frame>, Message)>,
     /// The tokens so far of each effect in flight.
-    words: BTreeMap<Arc<str>, String>,
+    words: BTreeMap<Arc<str>, words::Said>,
     /// Whether anything new has been recorded. Until then the stored status still holds.
     advanced: bool,
     refresh_pending: bool,
@@ -119,6 +120,7 @@ impl Execution {
             home: home.unwrap_or_else(|| address.clone()),
             address,
             origin: run.origin.clone(),
+            user: run.user.clone(),
             accepted_at: run.accepted_at,
             turn_at: run.turn_at,
             seed: run.seed(),
@@ -361,9 +363,11 @@ impl Execution {
         }
     }
 
-    pub fn emit(&self, frame: &Frame, kind: impl FnOnce() -> EventKind) {
+    pub fn emit(&self, frame: &Frame, spoken: bool, kind: impl FnOnce() -> EventKind) {
         if self.shared.listeners.has_any() && !self.is_dry_run() {
-            self.shared.listeners.publish(self.root(), Event::live(&self.address, self.id, frame.key(), kind()));
+            self.shared
+                .listeners
+                .publish(self.root(), Event { spoken, ..Event::live(&self.address, self.id, frame.key(), kind()) });
         }
     }
 

@@ -3,15 +3,36 @@
 use std::sync::Arc;
 
 use super::Execution;
-use crate::frame::{self, Frame};
+use crate::{
+    frame::{self, Frame},
+    journal::Words,
+};
+
+#[derive(Default)]
+pub(super) struct Said {
+    text: String,
+    /// Of all tokens, also those for which the text had no room.
+    bytes: usize,
+    spoken: bool,
+}
 
 impl Execution {
-    pub fn add_words(&self, effect: &Frame, text: &str) {
+    /// Returns how many bytes came before.
+    pub fn add_words(&self, effect: &Frame, text: &str, spoken: bool) -> usize {
         let mut inner = self.inner.lock();
-        let words = inner.words.entry(effect.key().clone()).or_default();
-        if words.len() + text.len() <= self.shared.limits.message_bytes {
-            words.push_str(text);
+        let said = inner.words.entry(effect.key().clone()).or_default();
+        (said.bytes, said.spoken) = (said.bytes + text.len(), spoken);
+        if said.bytes <= self.shared.limits.message_bytes {
+            said.text.push_str(text);
         }
+        said.bytes - text.len()
+    }
+
+    /// The words of the effects in flight that speak to the user.
+    pub fn spoken_words(&self) -> Words {
+        let inner = self.inner.lock();
+        let spoken = inner.words.iter().filter(|(_, said)| said.spoken);
+        spoken.map(|(effect, said)| (effect.clone(), said.text.as_str().into())).collect()
     }
 
     /// Forgets the words of a step that has ended, or are void. A halted run keeps them, for its run object.
@@ -25,7 +46,7 @@ impl Execution {
     /// The words of all effects in flight.
     pub fn said(&self) -> Option<Arc<str>> {
         let inner = self.inner.lock();
-        let said = Vec::from_iter(inner.words.values().map(String::as_str)).join("\n\n");
+        let said = Vec::from_iter(inner.words.values().map(|said| said.text.as_str())).join("\n\n");
         (!said.is_empty()).then(|| said.into())
     }
 
@@ -34,6 +55,6 @@ impl Execution {
         let inner = self.inner.lock();
         let mut own =
             frame::below(&inner.words, call).filter(|(effect, _)| frame::child_path(effect) == frame::child_path(call));
-        own.next().map(|(_, words)| words.as_str().into())
+        own.next().map(|(_, said)| said.text.as_str().into())
     }
 }

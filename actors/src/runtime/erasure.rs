@@ -187,9 +187,9 @@ impl Kernel {
     #[doc(hidden)]
     pub async fn prunable(&self, filter: &InstanceFilter) -> Result<impl Stream<Item = Result<Vec<InstanceInfo>>>> {
         let (shared, unsettled) = (self.shared(), self.unsettled_receivers(filter.tenant.clone()).await?);
-        let first = InstanceFilter { limit: PAGE, ..filter.clone() };
+        let first = InstanceFilter { limit: PAGE, recent_first: false, ..filter.clone() };
         Ok(stream::try_unfold((first, unsettled), async move |(mut filter, unsettled)| {
-            let mut page = shared.journal.instances(&filter).await?;
+            let mut page = shared.journal.find_instances(&filter).await?;
             let Some(last) = page.last() else { return Ok(None) };
             filter.after = Some(last.address.clone());
             page.retain(|instance| !unsettled.contains(&instance.address));

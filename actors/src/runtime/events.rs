@@ -27,6 +27,7 @@ pub struct Events {
     read: u64,
     seen: u64,
     ended: bool,
+    goes_past_waits: bool,
 }
 
 impl Events {
@@ -35,7 +36,16 @@ impl Events {
         live.knows_row();
         let seen = after.max(row.first.saturating_sub(1));
         let last = if row.info.status.has_ended() { row.last } else { u64::MAX };
-        Self { run, live, backlog: VecDeque::new(), reading: Some((seen, last)), read: seen, seen, ended: seen >= last }
+        Self {
+            run,
+            live,
+            backlog: VecDeque::new(),
+            reading: Some((seen, last)),
+            read: seen,
+            seen,
+            ended: seen >= last,
+            goes_past_waits: false,
+        }
     }
 
     /// For a run that is known to be new, all of whose events come live.
@@ -50,6 +60,12 @@ impl Events {
             self.refill().await?;
         }
         Ok(self)
+    }
+
+    /// Goes on when the run waits, and so ends only with the run.
+    #[doc(hidden)]
+    pub fn past_waits(self) -> Self {
+        Self { goes_past_waits: true, ..self }
     }
 
     /// The run that the events are of.
@@ -90,8 +106,9 @@ impl Events {
         if event.is_rest() {
             let row = self.run.shared().journal.row(event.run).await?;
             if Some(row.last) == event.id && (row.info.status.has_ended() || row.info.is_blocked()) {
+                let is_last = row.info.status.has_ended() || !self.goes_past_waits;
                 event.kind = EventKind::Run { info: Box::new(self.run.complete(row).await?) };
-                self.ended = true;
+                self.ended = is_last;
             }
         }
         self.seen = event.id.unwrap_or(self.seen);

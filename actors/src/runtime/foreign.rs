@@ -27,11 +27,6 @@ impl Instance {
         Run::new(self.kernel.clone(), &row).cancel().await
     }
 
-    pub(super) fn run_of(&self, key: &str) -> Id {
-        let address = self.address().map_or("", |address| address.qualified());
-        Id::derive(&[address.as_bytes(), key.as_bytes()])
-    }
-
     pub(super) fn origin(&self, run: Id) -> Result<Option<Arc<Provenance>>> {
         let most = self.shared().limits.hops;
         if self.hops > most {

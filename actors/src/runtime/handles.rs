@@ -6,11 +6,12 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Events, Kernel};
 use crate::{
-    Address, Code, Error, Id, Message, Result, RunInfo, StateTree,
+    Address, Code, Error, Id, Message, Result, RunInfo, StateTree, User,
     command::{Appendix, Command, Delivery, Manner, Receipt, stopped},
-    journal::{Record, RunRow, WhenBusy},
+    journal::{Amendment, Record, RunRow, WhenBusy},
     shared::Shared,
     threads::Placement,
+    user::RequestSecrets,
 };
 
 /// An instance, whether or not it exists yet: its first message creates it.
@@ -25,11 +26,23 @@ pub struct Instance {
     pub(super) hops: u32,
     pub(super) when_busy: Option<WhenBusy>,
     pub(super) trace: Option<Arc<str>>,
+    pub(super) user: Option<Arc<User>>,
+    pub(super) secrets: Option<RequestSecrets>,
 }
 
 impl Instance {
     pub(super) fn new(kernel: Kernel, address: Result<Address>) -> Self {
-        Self { kernel, address, run: None, maybe_known: false, hops: 0, when_busy: None, trace: None }
+        Self {
+            kernel,
+            address,
+            run: None,
+            maybe_known: false,
+            hops: 0,
+            when_busy: None,
+            trace: None,
+            user: None,
+            secrets: None,
+        }
     }
 
     /// The same instance, with an idempotency key for what is sent through this handle. If the instance has accepted a
@@ -119,7 +132,10 @@ impl Instance {
         let (shared, address, mut state) = (self.shared(), self.address()?, StateTree::default());
         crate::limits::check_size("the state", &fields, shared.limits.working_bytes)?;
         state.descend(path).fields = fields;
-        let appendix = Appendix { after: 0, run: Id::fresh(), records: vec![Record::Seeded { state }], source: None };
+        let amendment =
+            self.user.as_ref().map(|user| Amendment { owner: Some(user.id.clone()), ..Amendment::default() });
+        let records = vec![Record::Seeded { state }];
+        let appendix = Appendix { after: 0, run: Id::fresh(), records, source: None, amendment };
         match shared.coordinator.request(address, Command::Append(appendix)).await? {
             Receipt::Skipped => Err(Error::new(Code::Conflict, format_args!("{address} exists already"))),
             _ => Ok(()),
@@ -150,6 +166,8 @@ impl Instance {
             maybe_known: self.maybe_known,
             when_busy: self.when_busy,
             trace: self.trace.clone(),
+            user: self.user.clone(),
+            secrets: self.secrets.clone(),
         };
         self.shared().screen(address, &delivery).await.map(|()| delivery)
     }
@@ -161,11 +179,13 @@ impl Instance {
     async fn send_and_wait(&self, message: Message, until: fn(&RunInfo) -> bool) -> Result<RunInfo> {
         let delivery = self.delivery(message).await?;
         let mut waiting = self.kernel.shared().listeners.await_row(delivery.id, until);
+        let message = (!delivery.maybe_known).then(|| delivery.message.clone());
         let mut row = self.deliver(delivery).await?;
         if !until(&row.info) {
             waiting.knows_row();
             row = (&mut waiting.receiver).await.map_err(|_| stopped())??;
         }
+        row.info.message = message;
         Run::new(self.kernel.clone(), &row).complete(row).await
     }
 }
@@ -228,12 +248,8 @@ impl Run {
 
     /// The message that began the run.
     pub async fn message(&self) -> Result<Message> {
-        let first = self.shared().journal.row(self.id).await?.first;
-        let entry = self.shared().journal.entries(&self.address, first.saturating_sub(1), 1).await?.pop();
-        match entry.filter(|entry| entry.run == self.id).map(|entry| entry.record) {
-            Some(Record::Accepted { message, .. }) => Ok(message),
-            _ => Err(Error::new(Code::NotFound, format_args!("run {} was erased", self.id))),
-        }
+        let journal = &self.shared().journal;
+        journal.opening(&journal.row(self.id).await?).await.map(|(message, _)| message)
     }
 
     /// The reply, however long a person takes to answer.
@@ -283,8 +299,27 @@ impl Run {
         self.kernel.shared()
     }
 
+    /// The run object of a row, with the message from the journal.
+    pub(super) async fn complete(&self, mut row: RunRow) -> Result<RunInfo> {
+        if row.info.message.is_none() {
+            match self.shared().journal.opening(&row).await {
+                // The rows of earlier releases name no definition.
+                Ok((message, accepted_by)) => {
+                    (row.info.message, row.info.definition) = (Some(message), row.info.definition.or(accepted_by))
+                }
+                Err(error) if error.is_outage_of_store() => return Err(error),
+                Err(_) => {}
+            }
+        }
+        self.listed(row).await
+    }
+
     /// A row does not hold `pending`, which changes as other instances work.
-    pub(super) async fn complete(&self, RunRow { mut info, sent, .. }: RunRow) -> Result<RunInfo> {
+    pub(super) async fn listed(
+        &self,
+        RunRow { mut info, sent, parent, from_flow, silent, .. }: RunRow,
+    ) -> Result<RunInfo> {
+        (info.sent_by, info.is_from_flow, info.is_silent) = (parent, from_flow || parent.is_some(), silent);
         if sent {
             info.pending = self.shared().journal.pending(info.id).await?;
         }

@@ -124,6 +124,8 @@ impl KernelBuilder {
                 probation,
                 unsaved,
                 post: Default::default(),
+                vault: Default::default(),
+                quotas: Default::default(),
                 closing,
                 services,
             }
@@ -186,15 +188,15 @@ impl Kernel {
         Ok(Run::new(self.clone(), &self.shared().journal.row(id).await?))
     }
 
-    /// A page of the stored runs.
+    /// A page of the stored runs, without their messages.
     pub async fn runs(&self, filter: &RunFilter) -> Result<Vec<RunInfo>> {
         let rows = self.shared().journal.runs(filter).await?;
-        try_join_all(rows.into_iter().map(async |row| Run::new(self.clone(), &row).complete(row).await)).await
+        try_join_all(rows.into_iter().map(async |row| Run::new(self.clone(), &row).listed(row).await)).await
     }
 
     /// A page of the stored instances.
     pub async fn instances(&self, filter: &InstanceFilter) -> Result<Vec<InstanceInfo>> {
-        self.shared().journal.instances(filter).await
+        self.shared().journal.find_instances(filter).await
     }
 
     /// Answers an open question, and returns once the answer is safely kept. An answer that does not fit is refused as

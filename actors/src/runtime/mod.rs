@@ -7,8 +7,11 @@ mod foreign;
 mod handles;
 mod kernel;
 mod signals;
+mod turns;
+mod users;
 
 pub use events::Events;
 pub use failures::{FailureFilter, Resumed};
 pub use handles::{Instance, Run};
 pub use kernel::{Kernel, KernelBuilder};
+pub use turns::Watch;

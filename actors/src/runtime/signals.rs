@@ -25,8 +25,13 @@ impl Instance {
         self.refuse_if_closing()?;
         shared.definitions.admit_signal(address, name, &fields)?;
         let keyed = self.run.map(|key| Id::derive(&[RECEIPTS.as_bytes(), key.as_bytes(), name.as_bytes()]));
-        let signal =
-            Signalling { id: keyed.unwrap_or_else(Id::fresh), name: name.into(), fields, may_repeat: keyed.is_some() };
+        let signal = Signalling {
+            id: keyed.unwrap_or_else(Id::fresh),
+            name: name.into(),
+            fields,
+            may_repeat: keyed.is_some(),
+            user: self.user.clone(),
+        };
         shared.coordinator.request(address, Command::Signal(signal)).await.map(drop)
     }
 
@@ -71,7 +76,7 @@ impl Instance {
 
 /// The cursor is where the letter was `listed`, since it may have moved by the time that it is read.
 fn delayed(listed: &Envelope, Letter { envelope, body }: Letter) -> Result<Delayed> {
-    let (Envelope { id, due, attempts, receiver, .. }, Contents { message, key, signal }) = (envelope, body.to()?);
+    let (Envelope { id, due, attempts, receiver, .. }, Contents { message, key, signal, .. }) = (envelope, body.to()?);
     let to = receiver.ok_or_else(|| Error::new(Code::Store, format_args!("delayed message {id} is damaged")))?;
     let cursor = format!("{}-{}-{}", listed.due.millis(), listed.seq, listed.slot);
     Ok(Delayed { id, to, at: due, key, signal, message, attempts, cursor })

@@ -100,6 +100,10 @@ impl Listener for Relay<'_> {
         self.0.token(text);
     }
 
+    fn reasoning(&self, text: &str) {
+        self.0.reasoning(text);
+    }
+
     fn discard(&self) {
         self.0.discard();
     }

@@ -72,6 +72,11 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
+    /// Whether the model's words are for the user, as against JSON for a program.
+    pub fn speaks(&self) -> bool {
+        self.voice.chat.reply.schema.is_none()
+    }
+
     /// Offers the model tools. A server that holds a reply to a schema leaves no room for a call, so the schema is only
     /// described, until an answer has not fitted it.
     pub fn offer(&mut self, tools: Vec<ToolSpec>) {
@@ -149,7 +154,11 @@ impl<'a> Exchange<'a> {
     async fn ask_once(&mut self, cx: &mut Context, models: &Models) -> Result<Completion> {
         let fingerprint = self.conversation.fingerprint(&self.voice.settings);
         let (Voice { chat, model, .. }, input) = (&self.voice, NextRequest(self));
-        let mut effect = Effect::new("model").input(&input).fingerprint(fingerprint).model_call();
+        let mut effect = Effect::new("model")
+            .input(&input)
+            .fingerprint(fingerprint)
+            .call_of(models.full_name(model.as_deref()))
+            .spoken(self.speaks());
         let identity = chat.cache.then(|| models.identity(model.as_deref()));
         if let Some(identity) = &identity {
             effect = effect.cached(identity);

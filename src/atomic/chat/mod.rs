@@ -270,6 +270,7 @@ impl Flow for Chat {
         let mut outline = Outline::new("chat");
         outline.stateless = self.followup.is_none() && self.history.keeps_nothing();
         outline.verbatim = self.reply.is_verbatim();
+        outline.needs_text = self.prompt.names().contains("text");
         self.history.describe(&mut outline);
         outline
     }

@@ -89,7 +89,8 @@ impl Summariser {
     ) -> Result<Arc<str>> {
         let Some(flow) = &self.flow else { return ask_model(cx, model, summary, &turns, room).await };
         let messages = List::from_iter(turns.iter().map(|(role, text)| json!({"role": role, "text": text})));
-        let reply = cx.forward(flow, Message::new().with("summary", summary).with("messages", messages)).await?;
+        let message = Message::new().with("summary", summary).with("messages", messages);
+        let reply = cx.silently(async |cx| cx.forward(flow, message).await).await?;
         let no_text = || Error::new(Code::InvalidFlow, "the flow under `summarise` must reply with `text`");
         reply["text"].as_str().map(Into::into).ok_or_else(no_text)
     }
@@ -143,7 +144,7 @@ async fn ask_model(
         }
         recorded => Ok(recorded),
     };
-    cx.effect(Effect::new("summary").input(&request).model_call(), ask)
+    cx.effect(Effect::new("summary").input(&request).call_of(models.full_name(model)), ask)
         .await
         .map(|Recorded(completion)| completion.text)
 }

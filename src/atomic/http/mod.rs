@@ -138,7 +138,9 @@ impl Http {
         // The template's own error could quote a part of a secret, which no redaction would find.
         let unfit = |_| Error::new(Code::Template, "a template that reads a secret cannot use its value");
         let draft = self.draft(scope, named.clone()).map_err(unfit)?;
-        let is_secret = |value: &str| named.iter().any(|(_, secret)| secret.as_str() == Some(value));
+        // A request's secret is a stranger's text, and must not pass for a host that the flow's author has written.
+        let is_set_here = |name: &str| !secrets.per_request_names().iter().any(|other| other == name);
+        let is_secret = |value: &str| named.iter().any(|(name, it)| it.as_str() == Some(value) && is_set_here(name));
         draft.build(key, is_secret).map_err(|why| Error::new(Code::InvalidInput, why))
     }
 
@@ -177,8 +179,11 @@ impl Flow for Http {
         // Only the effect sees the secrets, so a replay needs none, and a new key changes no step.
         let draft = self.draft(&scope, self.secret_names().into_iter().map(|name| (name, HIDDEN)).collect())?;
         let (shown, body_has_secret) = (draft.shown(), self.body.iter().any(|body| !secrets_in(body).is_empty()));
-        let effect = Effect::new("http").input(&shown);
+        let needed =
+            Vec::from_iter(self.secret_names().into_iter().filter(|it| secrets.per_request_names().contains(it)));
+        let effect = Effect::new("http").input(&shown).needing(&needed);
         let send = async |work: Work| {
+            let secrets = secrets.of(&work)?;
             let exchange = Exchange { access: &access, secrets: &secrets, max_reply, body_has_secret, in_doubt: false };
             let sent = async { self.send(exchange, self.request(&scope, &secrets, &work.key())?, time_limit).await };
             sent.await.map_err(|error| {

@@ -161,6 +161,10 @@ impl Archive {
         Ok(matches.collect())
     }
 
+    pub async fn delete_collection(&self, tenant: &str, collection: Arc<str>) -> Result<()> {
+        self.delete(&Subject { tenant: tenant.into(), collection, model: None, source: None }).await.map(drop)
+    }
+
     /// Returns how many passages have gone.
     pub(super) async fn delete(&self, subject: &Subject) -> Result<u64> {
         let Some(before) = self.find(subject).await? else { return Ok(0) };

@@ -44,6 +44,7 @@ pub struct Memory {
     split: Option<Expr>,
     overlap: Option<Expr>,
     top_k: Option<Expr>,
+    owner: Option<Expr>,
 }
 
 #[derive(Clone)]
@@ -67,7 +68,16 @@ impl Memory {
     /// Deletes the collection, or one [`source`](Self::source) of it, and replies with how many passages were `deleted`.
     pub fn delete(collection: impl Into<Expr>) -> Self {
         let (model, source, split, overlap, top_k) = Default::default();
-        Self { collection: collection.into(), action: Action::Delete, model, source, split, overlap, top_k }
+        Self {
+            collection: collection.into(),
+            action: Action::Delete,
+            owner: None,
+            model,
+            source,
+            split,
+            overlap,
+            top_k,
+        }
     }
 
     /// The embedding model. By default the collection's own, and for a new one all-MiniLM-L6-v2 in the process.
@@ -96,6 +106,11 @@ impl Memory {
         Self { top_k: Some(count.into()), ..self }
     }
 
+    /// The id of the user with whom the collection is to be erased, or `null` for none.
+    pub fn owner(self, user: impl Into<Expr>) -> Self {
+        Self { owner: Some(user.into()), ..self }
+    }
+
     pub(crate) fn read(spec: &mut Spec) -> Option<Self> {
         let collection = spec.require("collection").template("collection");
         let (model, source) = (spec.model("model"), spec.template("source"));
@@ -119,7 +134,16 @@ impl Memory {
         if overlap.is_some() && split.is_none() && matches!(action, Action::Write(_)) {
             spec.mistake("overlap", "`overlap` needs `split`");
         }
-        Some(Self { collection: collection?, action, model, source, split, overlap, top_k })
+        Some(Self {
+            owner: spec.template("owner"),
+            collection: collection?,
+            action,
+            model,
+            source,
+            split,
+            overlap,
+            top_k,
+        })
     }
 
     fn subject(&self, cx: &Context, scope: &Scope) -> Result<Subject> {
@@ -294,6 +318,11 @@ impl Flow for Memory {
     async fn run(&self, cx: &mut Context, message: Message) -> Result<Message> {
         let (archive, scope) = (cx.service::<Archive>()?, Scope::new(cx, message));
         let call = Call { subject: self.subject(cx, &scope)?, request: self.request(&scope)? };
+        if let (Action::Write(_), Some(owner)) = (&self.action, &self.owner)
+            && let Some(owner) = owner.typed::<Option<String>>(&scope, "owner")?
+        {
+            cx.mark_as_owned(&crate::User::new(&owner)?, call.subject.collection.clone().into())?;
+        }
         cx.effect(Effect::new(self.action.name()).input(&call), async |_| call.make(&archive).await).await
     }
 

@@ -146,8 +146,10 @@ impl Source for McpTools {
         Box::pin(async move {
             let clients = cx.service::<Clients>()?;
             let input = json!({"server": self.server, "only": self.only, "except": self.except});
-            let list = async |_| self.choose(clients.list(&self.server).await?);
-            let listed = cx.effect(Effect::new("mcp_tools").input(&input), list).await?;
+            let list = async |work| self.choose(clients.list(&self.server, &work).await?);
+            let listed = cx
+                .effect(Effect::new("mcp_tools").input(&input).needing(clients.secrets_for(&self.server)), list)
+                .await?;
             Ok(listed.into_iter().map(|tool| self.tool(tool)).collect())
         })
     }

@@ -6,6 +6,7 @@ mod desk;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod parameters;
+mod report;
 mod tool;
 mod toolbox;
 
@@ -226,7 +227,10 @@ async fn take_steps<'a>(
             }
         // Nobody would read the results of the last step's calls, so they are not made.
         } else if *step < last {
-            let results = toolbox.answer(cx, &completion.tool_calls).await?;
+            let results = {
+                let answer = async |cx: &mut Context| toolbox.answer(cx, &completion.tool_calls).await;
+                if exchange.speaks() { answer(cx).await } else { cx.silently(answer).await }?
+            };
             let ids = Vec::from_iter(completion.tool_calls.iter().map(|call| call.id.clone()));
             exchange.push(cx, completion.into())?;
             for (id, result) in ids.into_iter().zip(results.turns) {

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use futures_util::future::LocalBoxFuture;
 use serde_json::{Map, Value as Json};
 
-use super::{Approval, Source, approval::Approved, parameters::Parameters};
+use super::{Approval, Source, approval::Approved, parameters::Parameters, report::Reported};
 use crate::{
     AnyFlow, Child, Code, Condition, Context, Error, Expr, Flow, Message, Outline, Result, Scope, Spec, Types,
     composite::Step,
@@ -154,7 +154,13 @@ impl Tool {
     }
 
     /// The child and the message for the tool's `nth` call of a turn. What the model did wrong is `invalid_input`.
-    pub(super) fn prepare(self: &Arc<Self>, call: &ToolCall, nth: usize, agent: &Scope) -> Result<(Child, Message)> {
+    pub(super) fn prepare(
+        self: &Arc<Self>,
+        call: &ToolCall,
+        nth: usize,
+        agent: &Scope,
+        max_output: usize,
+    ) -> Result<(Child, Message)> {
         if call.malformed.is_some() {
             return Err(bad("they are no whole JSON object"));
         }
@@ -164,7 +170,7 @@ impl Tool {
         {
             flow = AnyFlow::new(Approved { tool: self.clone(), approval: approval.clone(), call: call.clone(), scope });
         }
-        let flow = gen_ai::tool(flow, call);
+        let flow = Reported { flow: gen_ai::tool(flow, call), call: call.clone(), max_output };
         // A name that was found at run time may hold what a path cannot.
         let name = if Child::check_name(&self.name).is_ok() { &*self.name } else { &call.name };
         let child = match (self.fresh, nth) {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Desk, Tool, approval::UNAPPROVED, background};
+use flowact_actors::SECRET_GONE;
+
+use super::{Desk, Tool, approval::UNAPPROVED, background, report};
 use crate::{
     Child, Code, Context, Error, Message, Result, Scope,
     data::{alternatives, excerpt},
@@ -80,7 +82,8 @@ impl<'a> Toolbox<'a> {
         }
         let (mut results, mut children, mut outcomes) = (Results::default(), Vec::new(), Vec::new());
         for (call, plan) in calls.iter().zip(plans) {
-            outcomes.push(match plan {
+            report::called(cx, call)?;
+            let outcome = match plan {
                 Ok(Plan::Call(child, message)) => {
                     children.push((child, message));
                     None
@@ -98,7 +101,9 @@ impl<'a> Toolbox<'a> {
                         .with("text", format!("The conversation is now with {name}, which is you. Go on from here."))))
                 }
                 Err(refusal) => Some(Err(refusal)),
-            });
+            };
+            outcome.iter().try_for_each(|outcome| report::ended(cx, call, outcome, self.max_output))?;
+            outcomes.push(outcome);
         }
         let count = children.len();
         let made = cx
@@ -106,15 +111,24 @@ impl<'a> Toolbox<'a> {
             .await
             .unwrap_or_else(|error| vec![Err(results.obstacle.insert(error).clone()); count]);
         let mut made = made.into_iter();
-        for outcome in outcomes.into_iter().filter_map(|outcome| outcome.or_else(|| made.next())) {
+        for (call, outcome) in
+            calls.iter().zip(outcomes.into_iter().filter_map(|outcome| outcome.or_else(|| made.next())))
+        {
+            if results.obstacle.is_none() && outcome.as_ref().is_err_and(|error| error.code() == Code::Panic) {
+                report::ended(cx, call, &outcome, self.max_output)?;
+            }
             results.turns.push(match outcome {
                 Ok(reply) => self.shown(reply),
                 Err(error) if is_obstacle(&error) => {
-                    let was_not_made = error.reason() == Some(UNAPPROVED);
+                    let known = match error.reason() {
+                        Some(UNAPPROVED) => NOT_MADE,
+                        Some(SECRET_GONE) => "This call was not made: it needs a credential that was not at hand.",
+                        _ => UNKNOWN,
+                    };
                     results.obstacle.get_or_insert(error);
-                    failed(if was_not_made { NOT_MADE } else { UNKNOWN }.into())
+                    failed(known.into())
                 }
-                Err(error) => failed(self.cut(format!("Error: {}", error.message()))),
+                Err(error) => failed(cut(format!("Error: {}", error.message()), self.max_output)),
             });
         }
         Ok(results)
@@ -125,7 +139,7 @@ impl<'a> Toolbox<'a> {
         let Offer::Tool(tool) = self.find(call)? else {
             return Err(Error::new(Code::InvalidInput, "a hand-off is no tool"));
         };
-        let (child, message) = tool.prepare(call, 1, &self.scope)?;
+        let (child, message) = tool.prepare(call, 1, &self.scope, self.max_output)?;
         Ok(self.shown(cx.forward(&child, message).await?))
     }
 
@@ -146,7 +160,7 @@ impl<'a> Toolbox<'a> {
             Offer::Transfer(desk) => Ok(Plan::Transfer(desk)),
             Offer::Tool(tool) => {
                 let nth = 1 + earlier.iter().filter(|other| other.name == call.name).count();
-                let (child, message) = tool.prepare(call, nth, &self.scope)?;
+                let (child, message) = tool.prepare(call, nth, &self.scope, self.max_output)?;
                 Ok(if tool.is_background { Plan::Detach } else { Plan::Call(child, message) })
             }
         }
@@ -162,17 +176,17 @@ impl<'a> Toolbox<'a> {
         let is_beside = |name: &str| (name == "images" && !images.is_empty()) || (name == "files" && !files.is_empty());
         let words =
             reply.iter().filter(|(name, _)| !is_beside(name)).map(|(name, value)| (name.clone(), value.clone()));
-        let text = self.cut(as_words(&words.collect()));
+        let text = cut(as_words(&words.collect()), self.max_output);
         Turn { images, files, ..Turn::new(Role::Tool, text) }
     }
+}
 
-    fn cut(&self, result: String) -> String {
-        if result.len() <= self.max_output {
-            return result;
-        }
-        let kept = &result[..result.floor_char_boundary(self.max_output)];
-        format!("{kept}\n[cut: these are the first {} of {} bytes]", kept.len(), result.len())
+pub(super) fn cut(result: String, most: usize) -> String {
+    if result.len() <= most {
+        return result;
     }
+    let kept = &result[..result.floor_char_boundary(most)];
+    format!("{kept}\n[cut: these are the first {} of {} bytes]", kept.len(), result.len())
 }
 
 const NOT_MADE: &str =
@@ -183,8 +197,9 @@ fn failed(why: String) -> Turn {
     Turn { is_error: true, ..Turn::new(Role::Tool, why) }
 }
 
-fn is_obstacle(error: &Error) -> bool {
+pub(super) fn is_obstacle(error: &Error) -> bool {
     matches!(error.code(), Code::Replay | Code::OutcomeUnknown | Code::Store | Code::Cancelled)
+        || error.reason() == Some(SECRET_GONE)
 }
 
 pub(super) fn as_words(reply: &Message) -> String {

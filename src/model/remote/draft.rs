@@ -27,6 +27,8 @@ pub(super) struct Draft<'a> {
     listener: &'a dyn Listener,
     text: String,
     pub thinking: String,
+    /// How much of the thinking the listener has heard.
+    thinking_told: usize,
     pub opaque: Value,
     pub calls: Vec<ToolCall>,
     pub finish: Option<Finish>,
@@ -45,6 +47,7 @@ impl<'a> Draft<'a> {
             listener,
             text: String::new(),
             thinking: String::new(),
+            thinking_told: 0,
             opaque: Value::Null,
             calls: Vec::new(),
             finish: None,
@@ -57,14 +60,23 @@ impl<'a> Draft<'a> {
 
     pub fn say(&mut self, text: &str) {
         if !text.is_empty() {
+            self.tell_thinking();
             self.text.push_str(text);
             self.listener.token(text);
         }
     }
 
+    /// Passes on what has been added to the thinking.
+    pub fn tell_thinking(&mut self) {
+        if let Some(more) = self.thinking.get(self.thinking_told..).filter(|more| !more.is_empty()) {
+            self.listener.reasoning(more);
+            self.thinking_told = self.thinking.len();
+        }
+    }
+
     /// Takes back all that was said.
     pub fn unsay(&mut self) -> String {
-        if self.has_text() {
+        if std::mem::take(&mut self.thinking_told).min(self.thinking.len()) > 0 || self.has_text() {
             self.listener.discard();
         }
         std::mem::take(&mut self.text)

@@ -174,6 +174,7 @@ async fn read_events(
             _ if data == "[DONE]" => break,
             _ => reader.event(&json::whole_characters(data.as_bytes()), draft)?,
         }
+        draft.tell_thinking();
         if draft.ended {
             let _ = timeout(LINGER, events.by_ref().count()).await;
             break;

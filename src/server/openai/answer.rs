@@ -1,7 +1,7 @@
-//! A run's events as pieces of text that add up to exactly its reply's `text`.
+//! A run's view as pieces of text that add up to exactly its reply's `text`.
 //!
 //! OpenAI's protocol cannot take back what was sent. So tokens are passed on only from a flow whose reply is known to be
-//! its tokens, and only while none has been missed or voided. Whatever is left comes in one piece at the end.
+//! its tokens, and only while none has been voided. Whatever is left comes in one piece at the end.
 
 use std::sync::Arc;
 
@@ -9,7 +9,12 @@ use axum::http::StatusCode;
 use futures_util::{Stream, stream};
 
 use super::format::JsonReply;
-use crate::{Code, Error, EventKind, Events, RunInfo, Status, Usage, Value, atomic::chat::Setback, server::Refusal};
+use crate::{
+    Code, Error, RunInfo, Status, Usage,
+    atomic::chat::Setback,
+    server::{Refusal, chat::Follower},
+    view::{self, Part, Update},
+};
 
 pub(super) enum Piece {
     Text(Arc<str>),
@@ -24,18 +29,18 @@ pub(super) struct Ending {
 }
 
 pub(super) struct Answer {
-    events: Events,
+    follower: Follower,
     is_live: bool,
     json: Option<JsonReply>,
     sent: String,
-    /// The model call that `sent` came from.
-    speaker: Option<Arc<str>>,
+    /// The index of the latest text of the flow itself, which is what `sent` came from.
+    speech: Option<usize>,
     finish: &'static str,
 }
 
 impl Answer {
-    pub fn new(events: Events, is_live: bool, json: Option<JsonReply>) -> Self {
-        Self { events, is_live: is_live && json.is_none(), json, sent: String::new(), speaker: None, finish: "stop" }
+    pub fn new(follower: Follower, is_live: bool, json: Option<JsonReply>) -> Self {
+        Self { follower, is_live: is_live && json.is_none(), json, sent: String::new(), speech: None, finish: "stop" }
     }
 
     pub fn pieces(self) -> impl Stream<Item = Result<Piece, Refusal>> + Send {
@@ -57,27 +62,20 @@ impl Answer {
     }
 
     async fn next(&mut self) -> Result<Piece, Refusal> {
-        while let Some(event) = self.events.next().await.transpose()? {
-            let is_roots = *event.path == *self.events.run().address().as_str();
-            match event.kind {
-                EventKind::Token { text, .. } if is_roots && self.is_live => {
-                    // A retry of the whole flow starts its text again, in a new call.
-                    self.is_live = *self.speaker.get_or_insert_with(|| event.call.clone()) == event.call;
-                    if self.is_live {
-                        self.sent.push_str(&text);
-                        return Ok(Piece::Text(text));
-                    }
+        while let Some(update) = self.follower.next().await.transpose()? {
+            match update {
+                Update::Added(index, Part::Text(speech)) if speech.speaker.is_none() => {
+                    // A retry starts the text again, in a new part.
+                    self.is_live &= self.speech.replace(index).is_none();
                 }
-                EventKind::Discard | EventKind::Lagged => self.is_live = false,
-                EventKind::Completed { effect, result: Value::Object(result), .. }
-                    if is_roots && &*effect == "model" =>
-                {
-                    self.finish = match result["finish"].as_str() {
-                        Some("length") => "length",
-                        _ => "stop",
-                    };
+                Update::Grown(index, text) if self.is_live && self.speech == Some(index) => {
+                    self.sent.push_str(&text);
+                    return Ok(Piece::Text(text));
                 }
-                EventKind::Run { info, .. } => return self.end(&info).map(Piece::End),
+                Update::Ended(index, ending) if self.speech == Some(index) => {
+                    self.finish = if ending == view::Ending::TokenLimit { "length" } else { "stop" };
+                }
+                Update::Rested(info) => return self.end(&info).map(Piece::End),
                 _ => {}
             }
         }

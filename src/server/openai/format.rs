@@ -9,7 +9,7 @@ use crate::{
     model::{asking_for_json, extract_json},
 };
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum Wanted {
     Text,

@@ -5,9 +5,10 @@ mod format;
 mod request;
 pub(super) mod retries;
 pub(super) mod sequel;
+pub(super) mod shapes;
 
 use axum::{
-    Extension, Json,
+    Json,
     extract::Request,
     http::{HeaderMap, header::CONTENT_LENGTH},
     middleware::Next,
@@ -18,23 +19,22 @@ use serde_json::{Value, json};
 
 use super::{
     Api, Refusal, Shared,
+    access::Caller,
     body::JsonBody,
-    flows::{self, check_offered, idempotency_key, keyed, traced},
-    keys::Tenant,
+    chat::Follower,
+    flows::{self, idempotency_key, keyed, traced},
     refusal::Path,
     reply::RUN_HEADER,
     seats::Seat,
 };
-use crate::{Code, Events, Id, Message, Outline, Timestamp, Usage};
+use crate::{Code, Events, Id, Message, Outline, Timestamp};
 use answer::{Answer, Ending, Piece};
-use request::{ChatRequest, Translation, speaks, takes_text};
+pub(super) use request::ChatRequest;
+use request::{Translation, speaks, takes_text};
+use shapes::{ChatCompletion, ChatMessage, Choice, Model, Models, TokenCounts};
 
 /// Names a stored instance to talk to.
 const INSTANCE_HEADER: &str = "flowact-instance";
-
-fn model(name: &str) -> Value {
-    json!({"id": name, "object": "model", "created": 0, "owned_by": "flowact"})
-}
 
 fn is_model(flow: &Outline) -> bool {
     takes_text(flow).is_ok() && speaks(flow)
@@ -51,44 +51,45 @@ pub(super) async fn reword_refusals(request: Request, next: Next) -> Response {
     response
 }
 
-pub(super) async fn models(api: Shared) -> Result<Json<Value>, Refusal> {
-    let flows = flows::offered(&api).await?;
-    let usable = flows.iter().filter(|flow| flow.outline.as_ref().is_ok_and(is_model));
-    Ok(Json(json!({"object": "list", "data": usable.map(|flow| model(&flow.name)).collect::<Vec<_>>()})))
+pub(super) async fn models(api: Shared, caller: Caller) -> Result<Json<Models>, Refusal> {
+    let usable =
+        flows::offered(&api, &caller).await?.into_iter().filter(|flow| flow.outline.as_ref().is_ok_and(is_model));
+    Ok(Json(Models { object: "list", data: usable.map(|flow| Model::named(flow.name)).collect() }))
 }
 
-pub(super) async fn show_model(api: Shared, Path(flow): Path<String>) -> Result<Json<Value>, Refusal> {
-    check_offered(&api, &flow)?;
+pub(super) async fn show_model(api: Shared, caller: Caller, Path(flow): Path<String>) -> Result<Json<Model>, Refusal> {
+    caller.check_offered(&api, &flow)?;
     takes_text(&api.runtime.outline(&flow)?)?;
-    Ok(Json(model(&flow)))
+    Ok(Json(Model::named(flow)))
 }
 
 pub(super) async fn complete(
     api: Shared,
-    tenant: Extension<Tenant>,
+    caller: Caller,
     headers: HeaderMap,
     JsonBody(request): JsonBody<ChatRequest>,
 ) -> Result<Response, Refusal> {
-    let outline = check_offered(&api, &request.model).and_then(|()| api.runtime.outline(&request.model));
+    let outline = caller.check_offered(&api, &request.model).and_then(|()| api.runtime.outline(&request.model));
     let (outline, key) = (outline.map_err(|error| Refusal::from(error).about("model"))?, idempotency_key(&headers)?);
     let stored = headers.get(INSTANCE_HEADER).map(|id| str::from_utf8(id.as_bytes())).transpose();
     let stored = stored.map_err(|_| Refusal::malformed("`Flowact-Instance` must be UTF-8"))?;
     let mut translation = request.translate(&outline, stored.is_some())?;
-    let seat = request.is_streamed().then(|| api.seats.take(&tenant)).transpose()?;
+    let seat = request.is_streamed().then(|| api.seats.take(&caller)).transpose()?;
 
     // A stream begins at once, and its client does not try again after that.
     let is_retry = retries::is_retry(&headers).filter(|_| key.is_none() && seat.is_none());
-    let digest = is_retry.map(|_| Id::derive(&[json!([tenant.name(), stored, request]).to_string().as_bytes()]));
+    let digest =
+        is_retry.map(|_| Id::derive(&[json!([caller.tenant(), caller.user, stored, request]).to_string().as_bytes()]));
     let json = translation.json.take();
     let events = match digest.filter(|_| is_retry == Some(true)).and_then(|digest| api.unanswered.run_of(digest)) {
         Some(run) => api.runtime.run(run).await?.events().await?,
-        None => start(&api, &tenant, &request.model, stored, &headers, translation).await?,
+        None => start(&api, &caller, &request.model, stored, &headers, translation).await?,
     };
     let run = events.run().id();
     digest.into_iter().for_each(|digest| api.unanswered.note(digest, run));
     let heading = Heading { run, model: request.model.clone(), at: Timestamp::now() };
-    // A repeated request may join its run midway, and would miss the first tokens.
-    let answer = Answer::new(events, outline.verbatim && seat.is_some() && key.is_none(), json);
+    let answer =
+        Answer::new(Follower::new(api.runtime.clone(), caller, events), outline.verbatim && seat.is_some(), json);
     let response = match seat {
         Some(seat) => streamed(seat, heading, answer, request.wants_usage()),
         None => whole(heading, answer).await,
@@ -99,7 +100,7 @@ pub(super) async fn complete(
 
 async fn start(
     api: &Api,
-    tenant: &Tenant,
+    caller: &Caller,
     flow: &str,
     stored: Option<&str>,
     headers: &HeaderMap,
@@ -108,13 +109,15 @@ async fn start(
     let key = idempotency_key(headers)?;
     // A request that is about to be refused must leave nothing behind.
     let history = history.filter(|_| api.runtime.admits(flow, &message));
-    if let Some((_, turns)) = history.as_ref().filter(|(path, _)| path.is_empty() && key.is_none())
-        && let Some(events) = Box::pin(sequel::send(api, tenant, flow, headers, turns, &message)).await?
+    // An instance that is found by its history alone may be anybody's.
+    let is_anonymous = key.is_none() && caller.user.is_none() && caller.secrets.is_none();
+    if let Some((_, turns)) = history.as_ref().filter(|(path, _)| path.is_empty() && is_anonymous)
+        && let Some(events) = Box::pin(sequel::send(api, caller, flow, headers, turns, &message)).await?
     {
         return Ok(events);
     }
     let id = stored.map_or_else(|| fresh_id(key), str::to_owned);
-    let instance = traced(keyed(api.runtime.at(tenant.address(flow, &id)?), key), headers);
+    let instance = traced(keyed(caller.instance(api, flow, &id).await?, key), headers);
     if let Some((path, turns)) = history {
         match instance.seed_at(&path, Message::new().with("history", turns)).await {
             Err(repeated) if repeated.code() == Code::Conflict && key.is_some() => {}
@@ -138,20 +141,21 @@ struct Heading {
 }
 
 impl Heading {
-    fn with(&self, object: &str, choices: Value) -> Value {
-        let (id, created) = (format!("chatcmpl-{}", self.run), self.at.millis() / 1000);
-        json!({"id": id, "object": object, "created": created, "model": self.model, "choices": choices})
+    fn id(&self) -> String {
+        format!("chatcmpl-{}", self.run)
+    }
+
+    fn created(&self) -> u64 {
+        self.at.millis() / 1000
+    }
+
+    fn with(&self, choices: Value) -> Value {
+        json!({"id": self.id(), "object": "chat.completion.chunk", "created": self.created(), "model": self.model, "choices": choices})
     }
 
     fn chunk(&self, delta: Value, finish: Option<&str>) -> Value {
-        self.with("chat.completion.chunk", json!([{"index": 0, "delta": delta, "finish_reason": finish}]))
+        self.with(json!([{"index": 0, "delta": delta, "finish_reason": finish}]))
     }
-}
-
-/// `null` if a model did not count.
-fn usage(usage: Usage) -> Value {
-    let counts = |(read, written): (u64, u64)| json!({"prompt_tokens": read, "completion_tokens": written, "total_tokens": read.saturating_add(written)});
-    usage.input_tokens.zip(usage.output_tokens).map(counts).unwrap_or_default()
 }
 
 async fn whole(heading: Heading, answer: Answer) -> Response {
@@ -159,9 +163,16 @@ async fn whole(heading: Heading, answer: Answer) -> Response {
     match answer.ending().await {
         Ok(Ending { rest, finish, usage: spent }) => {
             let choice =
-                json!({"index": 0, "message": {"role": "assistant", "content": rest}, "finish_reason": finish});
-            let mut reply = heading.with("chat.completion", json!([choice]));
-            reply["usage"] = usage(spent);
+                Choice { index: 0, message: ChatMessage { role: "assistant", content: rest }, finish_reason: finish };
+            let (id, created, usage) = (heading.id(), heading.created(), TokenCounts::of(spent));
+            let reply = ChatCompletion {
+                id,
+                object: "chat.completion",
+                created,
+                model: heading.model,
+                choices: vec![choice],
+                usage,
+            };
             (run, Json(reply)).into_response()
         }
         // The official clients would otherwise send the message again, and so repeat what the run has done.
@@ -176,8 +187,8 @@ fn streamed(seat: Seat, heading: Heading, answer: Answer, wants_usage: bool) -> 
             Ok(Piece::Text(text)) => vec![heading.chunk(json!({"content": text}), None)],
             Ok(Piece::End(Ending { rest, finish, usage: spent })) => {
                 let rest = (!rest.is_empty()).then(|| heading.chunk(json!({"content": rest}), None));
-                let mut counts = heading.with("chat.completion.chunk", json!([]));
-                counts["usage"] = usage(spent);
+                let mut counts = heading.with(json!([]));
+                counts["usage"] = json!(TokenCounts::of(spent));
                 let closing = heading.chunk(json!({}), Some(finish));
                 rest.into_iter().chain([closing]).chain(wants_usage.then_some(counts)).collect()
             }
@@ -185,5 +196,5 @@ fn streamed(seat: Seat, heading: Heading, answer: Answer, wants_usage: bool) -> 
         })
     });
     let data = stream::iter([opening]).chain(chunks).map(|chunk| chunk.to_string());
-    seat.stream(run, data.chain(stream::iter(["[DONE]".to_owned()])).map(|data| Frame::default().data(data)))
+    seat.stream(Some(run), data.chain(stream::iter(["[DONE]".to_owned()])).map(|data| Frame::default().data(data)))
 }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Its other fields, such as `temperature` and `tools`, are ignored: those are the flow's to set.
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize, Serialize, schemars::JsonSchema)]
 pub(in crate::server) struct ChatRequest {
     pub model: String,
     messages: Vec<Said>,
@@ -24,12 +24,12 @@ pub(in crate::server) struct ChatRequest {
     response_format: Option<Wanted>,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize, Serialize, schemars::JsonSchema)]
 struct StreamOptions {
     include_usage: Option<bool>,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize, Serialize, schemars::JsonSchema)]
 struct Said {
     role: String,
     #[serde(default)]

@@ -7,7 +7,7 @@
 use axum::http::HeaderMap;
 use dashmap::DashSet;
 
-use super::super::{Api, flows::traced, keys::Tenant};
+use super::super::{Api, access::Caller, flows::traced};
 use crate::{Code, Events, Id, Instance, Message, Result, Status, Value, model::Turn};
 
 /// How many instances are tried for conversations that begin alike.
@@ -28,7 +28,7 @@ impl Drop for Claim<'_> {
 /// `None` if the message needs an instance of its own.
 pub(super) async fn send(
     api: &Api,
-    tenant: &Tenant,
+    caller: &Caller,
     flow: &str,
     headers: &HeaderMap,
     history: &Value,
@@ -42,7 +42,7 @@ pub(super) async fn send(
     let (opening, earlier, whole) =
         (digest(&turns[..1 << turns.len().ilog2()]), digest(before_last_exchange), digest(turns));
     for branch in 0..BRANCHES {
-        let address = tenant.address(flow, &format!("openai-{}", Id::derive(&[opening.as_bytes(), &[branch]])))?;
+        let address = caller.address(flow, &format!("openai-{}", Id::derive(&[opening.as_bytes(), &[branch]])))?;
         let run_after = |turns: Id| Id::derive(&[address.qualified().as_bytes(), turns.as_bytes()]);
         let (instance, id) = (traced(api.runtime.at(address.clone()), headers), run_after(whole));
         let Some(_claim) = api.claims.0.insert(id).then(|| Claim(&api.claims, id)) else { continue };

@@ -11,6 +11,7 @@ use super::{
     pool::Pool,
 };
 use crate::store::{
+    accounts::amounts,
     class,
     codec::{ENTRIES_PER_ROW, Flaw, Packed, integer},
 };
@@ -25,12 +26,24 @@ macro_rules! keep_commits {
     };
 }
 
+macro_rules! keep_accounts {
+    ($kept:expr) => {
+        concat!(
+            "SELECT keep_accounts(",
+            $kept,
+            ", $1, $4, $6, $30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45, $46, $47, $48)"
+        )
+    };
+}
+
+/// Most batches need only some of the functions.
 const KEEP: &str = concat!("SELECT ", keep_commits!());
-const KEEP_ALL: &str = concat!(
-    "SELECT keep_letters_and_expiries(",
+const KEEP_WITH_ACCOUNTS: &str = keep_accounts!(keep_commits!());
+const KEEP_ALL: &str = keep_accounts!(concat!(
+    "keep_letters_and_expiries(",
     keep_commits!(),
-    ", $1, $4, $6, $30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45)"
-);
+    ", $1, $4, $6, $49, $50, $51, $52, $53, $54, $55, $56, $57, $58, $59, $60, $61, $62, $63, $64)"
+));
 
 /// Refuses what no state of the store would take.
 pub fn check(packed: Packed) -> Outcome<Packed> {
@@ -69,6 +82,8 @@ impl Request for Packed {
         columns!(source_of, hashes, source_bodies, cached_of, keys, cached_bodies, charge_of, meters, calls, tokens);
         columns!(letter_of, verbs, slots, ids, lanes, dues, were_due, seqs, tries, senders, receivers, letter_bodies);
         columns!(expiry_of, expiry_seqs, expired_of, expired_runs);
+        columns!(card_of, card_bodies, tag_of, tags, spent_of, people, days, flows, models, spent_calls);
+        columns!(inputs, outputs, cached_tokens, costs, drawn_of, accounts, drawn_calls, drawn_tokens, drawn_costs);
         for (packed, n) in batch.iter().zip(1_i32..) {
             let commit = &*packed.commit;
             let [first, last] =
@@ -101,6 +116,20 @@ impl Request for Packed {
                 push!(charge_of: n, meters: bytes(meter));
                 push!(calls: integer(spent.model_calls), tokens: integer(spent.tokens));
             }
+            for (card, body) in commit.card.iter().zip(&packed.card) {
+                push!(card_of: n, card_bodies: body);
+                card.tags().for_each(|tag| push!(tag_of: n, tags: bytes(&tag).to_vec()));
+            }
+            for spending in &commit.spending {
+                let [input, output, cached, cost] = amounts(spending.usage);
+                push!(spent_of: n, people: &*spending.user, days: i64::from(spending.day), models: &*spending.model);
+                push!(flows: commit.address.definition(), spent_calls: integer(spending.usage.model_calls));
+                push!(inputs: input, outputs: output, cached_tokens: cached, costs: cost);
+            }
+            for (account, drawn) in &commit.drawn {
+                push!(drawn_of: n, accounts: bytes(account), drawn_calls: integer(drawn.model_calls));
+                push!(drawn_tokens: drawn.tokens as f64, drawn_costs: drawn.cost);
+            }
             for row in &packed.letters {
                 let ([sender, receiver], [id, lane]) =
                     (row.parties(), [&row.id, &row.lane].map(|id| id.as_ref().map(bytes)));
@@ -124,13 +153,20 @@ impl Request for Packed {
             &charge_of, &meters, &calls, &tokens,
         ];
         #[rustfmt::skip]
+        let second: &[&(dyn ToSql + Sync)] = &[
+            &card_of, &card_bodies, &tag_of, &tags,
+            &spent_of, &people, &days, &flows, &models, &spent_calls, &inputs, &outputs, &cached_tokens, &costs,
+            &drawn_of, &accounts, &drawn_calls, &drawn_tokens, &drawn_costs,
+        ];
+        #[rustfmt::skip]
         let rest: &[&(dyn ToSql + Sync)] = &[
             &letter_of, &verbs, &slots, &ids, &lanes, &dues, &were_due, &seqs, &tries, &senders, &receivers,
             &letter_bodies, &expiry_of, &expiry_seqs, &expired_of, &expired_runs,
         ];
         let kept = match letter_of.is_empty() && expiry_of.is_empty() {
-            true => pool.once(KEEP, first).await?,
-            false => pool.once(KEEP_ALL, &[first, rest].concat()).await?,
+            true if card_of.is_empty() && spent_of.is_empty() => pool.once(KEEP, first).await?,
+            true => pool.once(KEEP_WITH_ACCOUNTS, &[first, second].concat()).await?,
+            false => pool.once(KEEP_ALL, &[first, second, rest].concat()).await?,
         };
         let refusals: Vec<Option<i64>> = kept.first().ok_or(Fault::Closed)?.try_get(0)?;
         Ok(batch.iter().zip(refusals).map(|(packed, refusal)| verdict(&packed.commit, refusal)).collect())

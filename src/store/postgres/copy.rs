@@ -70,6 +70,15 @@ const TABLES: &[(&str, &str, &str, Convert)] = &[
         "SELECT slot, id, lane, due, seq, attempts, sender, receiver, body FROM letters",
         plain,
     ),
+    ("cards", "instance, body", "SELECT instance, body FROM cards", plain),
+    ("tags", "instance, tag", "SELECT instance, tag FROM tags", plain),
+    (
+        "sums",
+        "tenant, person, day, flow, model, model_calls, input_tokens, output_tokens, cached_tokens, cost",
+        "SELECT * FROM sums",
+        plain,
+    ),
+    ("periods", "account, since, model_calls, tokens, cost", "SELECT * FROM periods", plain),
     (
         "asks",
         "run, by_run, asker, asked",
@@ -87,7 +96,8 @@ const OBSTACLES: &str = "SELECT EXISTS (SELECT FROM instances) OR EXISTS (SELECT
                                 EXISTS (SELECT FROM nodes WHERE renewed_at + lease_time > clock_timestamp())";
 /// What erased instances and crashed nodes have left.
 const CLEAR: &str = "DELETE FROM nodes; DELETE FROM leases; DELETE FROM flows; DELETE FROM sources; DELETE FROM meters;
-                     DELETE FROM reservations; DELETE FROM asks; DELETE FROM letters";
+                     DELETE FROM reservations; DELETE FROM asks; DELETE FROM letters; DELETE FROM sums;
+                     DELETE FROM periods";
 const DERIVE: &str = "
     INSERT INTO meters (id, reserved, model_calls, tokens)
     SELECT meter, sum(model_calls), sum(model_calls), sum(tokens) FROM charges GROUP BY meter;
@@ -188,6 +198,7 @@ fn plain(row: &Row, types: &[Type]) -> Result<Option<Values>, Failure> {
             Type::INT2 => Box::new(row.get::<_, i16>(column)?),
             Type::INT4 => Box::new(row.get::<_, i32>(column)?),
             Type::INT8 => Box::new(row.get::<_, i64>(column)?),
+            Type::FLOAT8 => Box::new(row.get::<_, f64>(column)?),
             Type::TEXT => Box::new(row.get::<_, Option<String>>(column)?),
             _ => Box::new(row.get_ref(column)?.as_bytes_or_null().map_err(rusqlite::Error::from)?.map(Vec::from)),
         });

@@ -71,11 +71,15 @@ END $$;
 
 ALTER FUNCTION erase_instance RENAME TO erase_journal;
 CREATE FUNCTION erase_instance(place text, eraser bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    erased bigint := (SELECT id FROM instances WHERE address = place);
 BEGIN
     IF NOT erase_journal(place, eraser) THEN
         RETURN false;
     END IF;
     DELETE FROM letters WHERE sender = place;
     DELETE FROM letters WHERE receiver = place;
+    DELETE FROM cards WHERE instance = erased;
+    DELETE FROM tags WHERE instance = erased;
     RETURN true;
 END $$;

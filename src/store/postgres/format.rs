@@ -8,7 +8,7 @@ use super::{
 /// Step N turns format N - 1 into format N, and an empty database has format 0. A released step never changes.
 const MIGRATIONS: &[&str] = &[
     concat!(include_str!("format-1.sql"), include_str!("format-1-journal.sql"), include_str!("format-1-directory.sql")),
-    include_str!("format-2.sql"),
+    concat!(include_str!("format-2-accounts.sql"), include_str!("format-2.sql")),
 ];
 
 pub const CURRENT: i32 = MIGRATIONS.len() as i32;

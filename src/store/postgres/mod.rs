@@ -1,5 +1,6 @@
 //! The journal in a PostgreSQL database, which several nodes can share.
 
+mod accounts;
 mod batch;
 mod collections;
 mod column;
@@ -112,7 +113,7 @@ impl Postgres {
     /// The rows are unpacked on the caller's thread.
     fn read<'a, T>(
         &'a self,
-        query: &'static str,
+        query: impl AsRef<str> + Send + Sync + 'static,
         values: Values,
         unpack: impl FnOnce(&[Row]) -> Outcome<T> + Send + 'a,
     ) -> BoxFuture<'a, Result<T>> {
@@ -171,7 +172,8 @@ impl Journal for Postgres {
     }
 
     fn load<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, Result<Stored>> {
-        let stored = self.read(read::LOAD, values![address.qualified().to_owned()], read::stored);
+        let query = if self.lacked_tables { read::LOAD_FORMAT_1 } else { read::LOAD };
+        let stored = self.read(query, values![address.qualified().to_owned()], read::stored);
         Box::pin(restored(self, stored, |stored| &mut stored.unfinished))
     }
 
@@ -246,6 +248,10 @@ impl Journal for Postgres {
             let erased = refusals.and_then(|any| any.is_empty().then_some(()).ok_or(Fault::Fenced(address.clone())));
             erased.map_err(|fault| self.pool.error(fault))
         })
+    }
+
+    fn accounts(&self) -> &dyn flowact_actors::journal::Accounts {
+        self
     }
 
     fn directory(&self) -> Option<Arc<dyn Directory>> {

@@ -96,11 +96,16 @@ impl Pool {
     }
 
     /// Runs a statement that is harmless to repeat, from any thread.
-    pub async fn query(&self, patience: Duration, statement: &'static str, values: Values) -> Outcome<Vec<Row>> {
+    pub async fn query(
+        &self,
+        patience: Duration,
+        statement: impl AsRef<str> + Send + Sync + 'static,
+        values: Values,
+    ) -> Outcome<Vec<Row>> {
         let pool = self.clone();
         self.spawn(async move {
             let values: Vec<_> = values.iter().map(|value| &**value as _).collect();
-            retry(patience, || pool.once(statement, &values)).await
+            retry(patience, || pool.once(statement.as_ref(), &values)).await
         })
         .await
     }

@@ -16,14 +16,24 @@ use crate::store::{
     codec::{self, ENTRIES_PER_ROW, integer},
 };
 
-/// Rows of three parts: the instance with its snapshot, its entries, and its unfinished runs.
-pub const LOAD: &str = "
-    SELECT part.* FROM instances i LEFT JOIN snapshots s ON s.instance = i.id, LATERAL (
-        SELECT i.last_seq, i.address, s.body, 0
-        UNION ALL SELECT last_seq, NULL, body, 1 FROM entries
-            WHERE instance = i.id AND last_seq >= coalesce(s.first_needed, 0)
-        UNION ALL SELECT position, i.address, body, 2 FROM runs WHERE instance = i.id AND class < 64
-    ) part WHERE i.address = $1";
+/// Rows of several parts: the instance with its snapshot, its entries, its unfinished runs, and `more`.
+macro_rules! load {
+    ($more:literal) => {
+        concat!(
+            "SELECT part.* FROM instances i LEFT JOIN snapshots s ON s.instance = i.id, LATERAL (
+                SELECT i.last_seq, i.address, s.body, 0
+                UNION ALL SELECT last_seq, NULL, body, 1 FROM entries
+                    WHERE instance = i.id AND last_seq >= coalesce(s.first_needed, 0)
+                UNION ALL SELECT position, i.address, body, 2 FROM runs WHERE instance = i.id AND class < 64 ",
+            $more,
+            ") part WHERE i.address = $1"
+        )
+    };
+}
+
+pub const LOAD: &str = load!("UNION ALL SELECT 0, NULL, body, 3 FROM cards WHERE instance = i.id");
+/// For a reader of a store that no writer has upgraded.
+pub const LOAD_FORMAT_1: &str = load!("");
 pub const ENTRIES: &str = "
     SELECT i.last_seq, NULL, e.body FROM instances i LEFT JOIN entries e
         ON e.instance = i.id AND e.last_seq > $2 AND e.last_seq < $3
@@ -135,6 +145,7 @@ pub fn stored(rows: &[Row]) -> Outcome<Stored> {
     let Some(instance) = part(0).next() else { return Ok(Stored::default()) };
     let mut stored = Stored { unfinished: part(2).map(run).collect::<Outcome<_>>()?, ..Stored::default() };
     stored.snapshot = instance.try_get::<_, Option<&[u8]>>(2)?.map(codec::unpack).transpose()?;
+    stored.card = part(3).next().map(|card| column::record(card, 2)).transpose()?;
     let after = stored.snapshot.as_ref().map_or(0, |snapshot| snapshot.from.saturating_sub(1));
     stored.entries = entries(part(1), count(instance, 0)?, after, usize::MAX)?;
     Ok(stored)

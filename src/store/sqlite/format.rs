@@ -25,6 +25,13 @@ pub fn of(db: &Connection) -> Outcome<usize> {
     }
 }
 
+/// Reads from the tables of format 2. A reader does not upgrade a file, and finds nothing in those that it lacks.
+pub fn or_none<T: Default>(db: &Connection, read: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+    read().or_else(
+        |fault| if of(db)? < crate::store::letters::FIRST_FORMAT.into() { Ok(T::default()) } else { Err(fault) },
+    )
+}
+
 /// Takes all the missing steps or none.
 pub fn upgrade(db: &mut Connection) -> Outcome<()> {
     let missing = &MIGRATIONS[of(db)?..];

@@ -9,12 +9,12 @@ use rusqlite::{Connection, Row};
 use super::{
     codec,
     fault::Outcome,
-    format,
+    format::or_none,
     read::{body, count},
     sql,
     write::execute,
 };
-use crate::store::letters::{self, ChangeRow, FIRST_FORMAT, Verb};
+use crate::store::letters::{self, ChangeRow, Verb};
 
 pub fn letter(db: &Connection, slot: Id) -> Outcome<Option<Letter>> {
     let read = |row: &Row| Ok(Letter { envelope: envelope(row)?, body: codec::unpack(body(row, 8)?)? });
@@ -29,10 +29,6 @@ pub fn envelopes(db: &Connection, filter: &LetterFilter) -> Outcome<Vec<Envelope
         let rows = query.query_map((party, filter.lane.as_bytes(), due, seq, slot.as_bytes()), envelope)?;
         Ok(rows.take(filter.limit).collect::<Result<_, _>>()?)
     })
-}
-
-fn or_none<T: Default>(db: &Connection, read: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
-    read().or_else(|fault| if format::of(db)? < FIRST_FORMAT.into() { Ok(T::default()) } else { Err(fault) })
 }
 
 fn envelope(row: &Row) -> rusqlite::Result<Envelope> {

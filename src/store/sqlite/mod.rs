@@ -1,5 +1,6 @@
 //! The journal in one SQLite file.
 
+mod accounts;
 mod collections;
 mod fault;
 mod files;
@@ -220,6 +221,10 @@ impl Journal for Sqlite {
 
     fn erase<'a>(&'a self, address: &'a Address, _fence: u64) -> BoxFuture<'a, Result<()>> {
         self.write(Ok(Change::Erase(address.clone())))
+    }
+
+    fn accounts(&self) -> &dyn flowact_actors::journal::Accounts {
+        self
     }
 
     fn has_room(&self) -> bool {

@@ -37,6 +37,7 @@ pub fn load(db: &Connection, address: &Address) -> Outcome<Stored> {
     unfinished.sort_unstable();
     Ok(Stored {
         snapshot,
+        card: super::format::or_none(db, || record(db, sql::CARD, [instance.id]))?,
         entries: entries_of(db, instance, after, usize::MAX)?,
         unfinished: runs_at(db, unfinished, run_in)?,
     })
@@ -140,10 +141,14 @@ pub fn instances(db: &Connection, filter: &InstanceFilter) -> Outcome<Vec<Instan
         while page.len() < filter.limit
             && let Some(row) = rows.next()?
         {
-            page.push(InstanceInfo::new(address(row, 0)?, Timestamp::from_millis(count(row, 1)?)));
+            page.push(instance_in(row)?);
         }
     }
     Ok(page)
+}
+
+pub fn instance_in(row: &Row) -> Outcome<InstanceInfo> {
+    Ok(InstanceInfo::new(address(row, 0)?, Timestamp::from_millis(count(row, 1)?)))
 }
 
 pub fn any_cancelled(db: &Connection, ids: &[Id]) -> Outcome<bool> {

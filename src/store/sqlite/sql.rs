@@ -58,6 +58,25 @@ statements! {
     ERASE_PASSAGES = "DELETE FROM passages WHERE collection = ?1";
     ERASE_COLLECTION = "DELETE FROM collections WHERE id = ?1";
 
+    CARD = "SELECT body FROM cards WHERE instance = ?1";
+    PUT_CARD = "INSERT OR REPLACE INTO cards (instance, body) VALUES (?1, ?2)";
+    ADD_TAG = "INSERT OR IGNORE INTO tags (tag, instance) VALUES (?1, ?2)";
+    ERASE_CARD = "DELETE FROM cards WHERE instance = ?1";
+    ERASE_TAGS = "DELETE FROM tags WHERE instance = ?1";
+    ADD_TO_SUM = "INSERT INTO sums VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+                  ON CONFLICT DO UPDATE SET model_calls = model_calls + ?6, input_tokens = input_tokens + ?7,
+                      output_tokens = output_tokens + ?8, cached_tokens = cached_tokens + ?9, cost = cost + ?10";
+    DISOWN_SUMS = "INSERT INTO sums SELECT tenant, '', day, flow, model, model_calls, input_tokens, output_tokens,
+                       cached_tokens, cost FROM sums WHERE tenant = ?1 AND person = ?2
+                   ON CONFLICT DO UPDATE SET model_calls = model_calls + excluded.model_calls,
+                       input_tokens = input_tokens + excluded.input_tokens,
+                       output_tokens = output_tokens + excluded.output_tokens,
+                       cached_tokens = cached_tokens + excluded.cached_tokens, cost = cost + excluded.cost";
+    ERASE_SUMS = "DELETE FROM sums WHERE tenant = ?1 AND person = ?2";
+    PERIOD = "SELECT since, model_calls, tokens, cost FROM periods WHERE account = ?1";
+    ADD_TO_PERIOD = "UPDATE periods SET model_calls = model_calls + ?2, tokens = tokens + ?3, cost = cost + ?4
+                     WHERE account = ?1";
+
     ALL_AFTER = "SELECT position FROM runs WHERE class = ?2 AND position > ?3 ORDER BY position";
     ALL_BEFORE = "SELECT position FROM runs WHERE class = ?2 AND position < ?3 ORDER BY position DESC";
     FLOW_AFTER = "SELECT position FROM runs INDEXED BY runs_by_flow

@@ -9,7 +9,7 @@ use flowact_actors::{Address, Status, journal::Commit};
 use rusqlite::{Connection, Params};
 
 use super::{
-    class,
+    accounts, class,
     codec::{ENTRIES_PER_ROW, Packed, integer},
     collections::Edit,
     fault::{Fault, Outcome},
@@ -17,7 +17,7 @@ use super::{
     read::{self, Instance},
     sql,
 };
-use crate::store::letters::ChangeRow;
+use crate::store::{accounts::Query, letters::ChangeRow};
 
 pub enum Change {
     Commit(Packed),
@@ -25,6 +25,10 @@ pub enum Change {
     Collection(Edit),
     /// The flag is set to whether its condition held.
     Letter(ChangeRow, Arc<AtomicBool>),
+    /// Likewise.
+    Draw(Query, Arc<AtomicBool>),
+    /// A tenant and a user.
+    ForgetUser([String; 2]),
 }
 
 impl Change {
@@ -39,6 +43,12 @@ impl Change {
             Self::Erase(address) => erase(db, address),
             Self::Collection(edit) => edit.apply(db),
             Self::Letter(row, held) => letters::change(db, row).map(|changed| held.store(changed, Relaxed)),
+            Self::Draw(query, held) => {
+                accounts::rows(db, query, |_| Ok(())).map(|rows| held.store(!rows.is_empty(), Relaxed))
+            }
+            Self::ForgetUser([tenant, user]) => {
+                [sql::DISOWN_SUMS, sql::ERASE_SUMS].into_iter().try_for_each(|step| execute(db, step, [tenant, user]))
+            }
         }
     }
 
@@ -52,8 +62,8 @@ impl Change {
     pub fn erases(&self) -> bool {
         match self {
             Self::Commit(packed) => packed.commit.expired.is_some(),
-            Self::Letter(..) => false,
-            Self::Erase(_) => true,
+            Self::Letter(..) | Self::Draw(..) => false,
+            Self::Erase(_) | Self::ForgetUser(_) => true,
             Self::Collection(edit) => edit.erases(),
         }
     }
@@ -84,6 +94,7 @@ impl Packed {
         for ((key, _), body) in commit.cached.iter().zip(&self.cached) {
             execute(db, sql::PUT_CACHED, (key.as_bytes(), instance.id, body))?;
         }
+        accounts::keep(db, instance.id, self)?;
         self.letters.iter().try_for_each(|row| letters::change(db, row).map(drop))?;
         if let Some(expired) = &commit.expired {
             execute(db, sql::EXPIRE_ENTRIES, (instance.id, integer(expired.entries_before)))?;
@@ -120,11 +131,15 @@ fn add_instance(db: &Connection, address: &Address) -> Outcome<Instance> {
 }
 
 fn erase(db: &Connection, address: &Address) -> Outcome<()> {
-    use sql::{ERASE_CACHED, ERASE_CHARGES, ERASE_ENTRIES, ERASE_INSTANCE, ERASE_RUNS, ERASE_SNAPSHOT};
+    use sql::{
+        ERASE_CACHED, ERASE_CARD, ERASE_CHARGES, ERASE_ENTRIES, ERASE_INSTANCE, ERASE_RUNS, ERASE_SNAPSHOT, ERASE_TAGS,
+    };
 
     letters::erase(db, address)?;
     let Some(instance) = read::instance(db, address)? else { return Ok(()) };
-    for statement in [ERASE_ENTRIES, ERASE_RUNS, ERASE_SNAPSHOT, ERASE_CHARGES, ERASE_CACHED, ERASE_INSTANCE] {
+    for statement in
+        [ERASE_ENTRIES, ERASE_RUNS, ERASE_SNAPSHOT, ERASE_CHARGES, ERASE_CACHED, ERASE_CARD, ERASE_TAGS, ERASE_INSTANCE]
+    {
         execute(db, statement, [instance.id])?;
     }
     let (low, high) = sql::addresses_under(&[address.tenant(), address.flow()]);

@@ -94,6 +94,10 @@ impl Disk {
 }
 
 impl Journal for Disk {
+    fn accounts(&self) -> &dyn flowact_actors::journal::Accounts {
+        &self.journal
+    }
+
     fn commit(&self, commit: Arc<Commit>) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
             self.delay().await;

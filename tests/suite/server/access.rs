@@ -10,7 +10,7 @@ const KEYS: &str =
     "keys = [{key = 'ops'}, {key = 'a1', tenant = 'a'}, {key = 'a2', tenant = 'a'}, {key = 'b1', tenant = 'b'}]";
 
 /// Every documented route, with its path filled in.
-fn routes(api: &Client, run: &str, question: &str) -> Vec<(Method, String)> {
+pub fn routes(api: &Client, run: &str, question: &str) -> Vec<(Method, String)> {
     let paths = api.document["paths"]
         .as_object()
         .unwrap()
@@ -51,9 +51,10 @@ async fn a_tenant_reaches_nothing_of_anothers_by_any_route() {
             .filter(names_it)
             .filter(|(method, _)| method != Method::PUT)
             .collect();
-        assert_eq!(routes.len(), 11);
+        assert_eq!(routes.len(), 12);
         for (method, path) in routes {
             let body = match path.rsplit('/').next() {
+                _ if method == Method::PATCH => json!({"title": "mine"}),
                 Some("fork") => json!({"at": ""}),
                 Some("rewind") => json!({"before": id}),
                 _ => json!({"ok": true}),

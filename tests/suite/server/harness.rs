@@ -18,7 +18,7 @@ use reqwest::{Method, RequestBuilder, Response};
 use serde_json::{Value, json};
 use tokio::{
     net::TcpListener,
-    sync::{Semaphore, oneshot},
+    sync::{Notify, Semaphore, oneshot},
     task::JoinHandle,
 };
 
@@ -34,12 +34,18 @@ pub const FLOWS: [(&str, &str); 4] = [
 pub struct Puppet {
     /// `hold` and `flood` each wait for a permit.
     pub gate: Arc<Semaphore>,
+    /// `hold` has said its first word.
+    pub holding: Arc<Notify>,
     has_failed: Arc<AtomicBool>,
 }
 
 pub const FLOOD: usize = 5000;
 
 impl Model for Puppet {
+    fn embed<'a>(&'a self, texts: &'a [String]) -> BoxFuture<'a, Result<Vec<Vec<f32>>, ModelError>> {
+        Box::pin(async { Ok(vec![vec![1.0]; texts.len()]) })
+    }
+
     fn complete<'a>(
         &'a self,
         request: &'a Request,
@@ -50,11 +56,13 @@ impl Model for Puppet {
                 text.split_inclusive([' ', '|']).for_each(|piece| listener.token(piece));
                 let mut completion = Completion::new(text);
                 completion.tokens = Some(Tokens::new(10, 5));
+                completion.cost = Some(0.25);
                 completion
             };
             match request.prompt() {
                 "hold" => {
                     listener.token("held ");
+                    self.holding.notify_one();
                     self.gate.acquire().await.unwrap().forget();
                     listener.token("released");
                     Ok(Completion::new("held released"))
@@ -67,6 +75,14 @@ impl Model for Puppet {
                     say("one two ");
                     listener.discard();
                     Ok(say(if again == "stumble" { "one two three" } else { "something else" }))
+                }
+                "think" => {
+                    listener.reasoning("Hm.");
+                    Ok(serde_json::from_value(json!({"text": "So.", "reasoning": {"text": "Hm. Yes."}})).unwrap())
+                }
+                order if let Some(tool) = order.strip_prefix('!') => {
+                    let calls = json!([{"id": "c1", "name": tool, "arguments": {}}]);
+                    Ok(serde_json::from_value(json!({"text": "", "tool_calls": calls})).unwrap())
                 }
                 "cut" => {
                     let mut cut = say("half a");
@@ -112,7 +128,7 @@ pub async fn serve(settings: &str) -> Served {
 }
 
 pub async fn serve_with(settings: &str, adjust: impl FnOnce(Builder) -> Builder) -> Served {
-    let model = Puppet { gate: Arc::new(Semaphore::new(0)), has_failed: Arc::default() };
+    let model = Puppet { gate: Arc::new(Semaphore::new(0)), holding: Arc::default(), has_failed: Arc::default() };
     let builder = adjust(crate::support::builder(&FLOWS).custom_model(model.clone()).metrics());
     let runtime = builder.start().await.unwrap_or_else(|error| panic!("{error}"));
     let server = Server::new(runtime.clone(), toml::from_str::<ServerConfig>(settings).unwrap()).unwrap();
@@ -166,7 +182,7 @@ impl Client {
         let http = http.pool_max_idle_per_host(0).build().unwrap();
         let document = http.get(format!("{url}/openapi.json")).send().await.unwrap().bytes().await.unwrap();
         let mut document = serde_json::from_slice(&document).unwrap();
-        forbid_unlisted_fields(&mut document);
+        forbid_unlisted_fields(&mut document, false);
         Self { url, http, headers: Vec::new(), document: Arc::new(document) }
     }
 
@@ -256,15 +272,18 @@ impl Client {
 }
 
 /// So that a field which the document lacks fails a test.
-fn forbid_unlisted_fields(value: &mut Value) {
+fn forbid_unlisted_fields(value: &mut Value, is_part: bool) {
     match value {
         Value::Object(fields) => {
-            fields.values_mut().for_each(forbid_unlisted_fields);
-            if fields.contains_key("properties") {
-                fields.insert("additionalProperties".into(), false.into());
+            let has_fields = fields.contains_key("properties");
+            for (name, inner) in fields.iter_mut() {
+                forbid_unlisted_fields(inner, name == "allOf" || (has_fields && name.ends_with("Of")));
+            }
+            if has_fields && !is_part {
+                fields.insert("unevaluatedProperties".into(), false.into());
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(forbid_unlisted_fields),
+        Value::Array(items) => items.iter_mut().for_each(|item| forbid_unlisted_fields(item, is_part)),
         _ => {}
     }
 }
@@ -288,7 +307,7 @@ impl Frames {
         if response.status() != 200 {
             panic!("{}", response.text().await.unwrap());
         }
-        let run = json!({"run": response.headers()["flowact-run"].to_str().unwrap()});
+        let run = json!({"run": response.headers().get("flowact-run").map(|run| run.to_str().unwrap())});
         Self { run, frames: sse_stream::SseStream::from_bytes_stream(response.bytes_stream()).boxed() }
     }
 

@@ -153,6 +153,10 @@ impl Process {
 }
 
 impl Journal for Process {
+    fn accounts(&self) -> &dyn flowact_actors::journal::Accounts {
+        &self.journal
+    }
+
     fn commit(&self, commit: Arc<Commit>) -> BoxFuture<'_, Result<()>> {
         self.write(move |store| store.commit(&commit))
     }

@@ -7,7 +7,7 @@ use flowact_actors::{
 use futures_util::future::join_all;
 use serde_json::json;
 
-use super::{letters::*, records::*};
+use super::{accounts::*, letters::*, records::*};
 
 macro_rules! contract {
     ($($test:ident,)+) => {
@@ -56,6 +56,9 @@ contract! {
     a_queued_row_shows_the_long_question_ahead_of_it,
     a_refused_commit_fails_none_beside_it,
     an_abandoned_commit_is_whole_or_absent,
+    instances_are_found_by_owner_label_and_recency,
+    sums_outlast_their_instances_and_forget_a_user,
+    a_period_allows_its_calls_and_no_more_and_is_renewed,
     letters_page_by_time_and_go_with_either_party,
     a_letter_changes_only_if_its_condition_holds,
     expiry_takes_old_entries_and_rows_and_the_journal_goes_on,

@@ -159,7 +159,7 @@ async fn erased_text_leaves_every_file_and_its_space_is_given_back() {
         assert_eq!(found(), expected);
     }
     // A page for each table and index.
-    assert!(size(&folder) < 200_000, "{} bytes", size(&folder));
+    assert!(size(&folder) < 225_000, "{} bytes", size(&folder));
 }
 
 #[tokio::test]

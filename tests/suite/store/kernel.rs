@@ -61,7 +61,7 @@ async fn a_chat_of_400_turns_outlasts_restarts_in_well_under_a_megabyte() {
         kernel.shutdown(Duration::from_secs(60)).await.unwrap();
     }
     println!("400 turns take {} bytes", size(&folder));
-    assert!(size(&folder) < 925_000);
+    assert!(size(&folder) < 950_000);
     let kernel = start(&path).await;
     let state = kernel.instance("chat", "a").state().await.unwrap().unwrap();
     assert_eq!(state.fields["history"].as_array().unwrap().len(), 800);

@@ -1,5 +1,6 @@
 //! The contract of every journal, and what is particular to each store.
 
+mod accounts;
 mod collections;
 mod contract;
 #[cfg(feature = "sqlite")]

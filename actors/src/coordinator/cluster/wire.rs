@@ -9,12 +9,14 @@ use tokio::time::timeout;
 use super::{Bus, Cluster};
 use crate::{
     Address, Code, Error, Id, Result,
-    command::{Command, Receipt, Responder},
+    command::{Command, Delivery, Receipt, Responder},
     journal::{Lease, NodeId},
 };
 
 /// Marks a body that is only the id of a parcel. No JSON begins with it.
 const PARCEL: &[u8] = b"@";
+/// A message's secrets follow its body, and so are never in a parcel. No JSON holds this byte bare.
+const BEFORE_SECRETS: u8 = b'\n';
 
 #[derive(Serialize, Deserialize)]
 struct Envelope {
@@ -31,7 +33,13 @@ type Response = Option<Result<Receipt>>;
 impl Cluster {
     pub(super) async fn send(&self, bus: &dyn Bus, to: &Address, lease: Lease, command: &Command) -> Result<Response> {
         let envelope = Envelope { address: to.qualified().into(), fence: lease.fence, command: command.clone() };
-        let body = self.pack(bus, &envelope).await?;
+        let mut secrets = Vec::new();
+        if let Command::Deliver(Delivery { secrets: Some(held), .. }) = command {
+            secrets.push(BEFORE_SECRETS);
+            serde_json::to_writer(&mut secrets, held).map_err(garbled)?;
+        }
+        let mut body = self.pack(bus.max_bytes().saturating_sub(secrets.len()), &envelope).await?;
+        body.extend(secrets);
         let wait = self.directory.lease_time() / 2;
         let late = |_| Error::new(Code::Store, format_args!("no reply came in {wait:?}"));
         self.unpack(&timeout(wait, bus.request(lease.node, body)).await.map_err(late)??).await
@@ -44,13 +52,17 @@ impl Cluster {
             let (cluster, bus) = (self.clone(), bus.clone());
             actix::spawn(async move {
                 let response = cluster.receive(&body).await.transpose();
-                cluster.pack(&*bus, &response).await.map(respond)
+                cluster.pack(bus.max_bytes(), &response).await.map(respond)
             });
         }
     }
 
     async fn receive(&self, body: &[u8]) -> Result<Option<Receipt>> {
-        let Envelope { address, fence, command } = self.unpack(body).await?;
+        let mut parts = body.splitn(2, |byte| *byte == BEFORE_SECRETS);
+        let Envelope { address, fence, mut command } = self.unpack(parts.next().unwrap_or_default()).await?;
+        if let (Command::Deliver(delivery), Some(secrets)) = (&mut command, parts.next()) {
+            delivery.secrets = serde_json::from_slice(secrets).map_err(|_| garbled("its secrets are no JSON"))?;
+        }
         let (registry, (responder, receipt)) = (&self.node.registry, Responder::new());
         let meant = |lease: Lease| lease.fence == fence && self.is_certain_of(lease);
         match registry.post_if(&Address::from_qualified(&address)?, meant, registry.mail(command, responder)) {
@@ -60,9 +72,9 @@ impl Cluster {
     }
 
     /// What is too large for the bus goes through the store.
-    async fn pack(&self, bus: &dyn Bus, value: &impl Serialize) -> Result<Vec<u8>> {
+    async fn pack(&self, room: usize, value: &impl Serialize) -> Result<Vec<u8>> {
         let body = serde_json::to_vec(value).map_err(garbled)?;
-        if body.len() <= bus.max_bytes() {
+        if body.len() <= room {
             return Ok(body);
         }
         let id = Id::fresh();

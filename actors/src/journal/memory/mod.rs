@@ -1,5 +1,6 @@
 //! A journal that lasts as long as the process.
 
+mod accounts;
 mod letters;
 
 use std::{
@@ -12,11 +13,11 @@ use std::{
 use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use futures_util::future::BoxFuture;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::{
-    Commit, Entry, Envelope, Expired, InstanceFilter, InstanceInfo, Journal, Letter, LetterChange, LetterFilter,
-    RunFilter, RunRow, Snapshot, Source, Spent, Stored,
+    Accounts, Card, Commit, Entry, Envelope, Expired, InstanceFilter, InstanceInfo, Journal, Letter, LetterChange,
+    LetterFilter, RunFilter, RunRow, Snapshot, Source, Spent, Stored,
 };
 use crate::{Address, Code, Error, Id, Result, Value};
 
@@ -38,6 +39,7 @@ struct Tables {
     meters: DashMap<Id, HashMap<Address, Spent>>,
     cache: DashMap<Id, (Address, Value)>,
     letters: RwLock<letters::Letters>,
+    money: Mutex<accounts::Money>,
 }
 
 /// The runs by their position, for listings. It is locked last.
@@ -71,6 +73,7 @@ struct Instance {
     /// All runs before this place have ended, unless one is resumed.
     first_unfinished: usize,
     snapshot: Option<Box<Snapshot>>,
+    card: Option<Arc<Card>>,
 }
 
 impl Instance {
@@ -102,6 +105,10 @@ impl Tables {
         commit.runs.iter().for_each(|row| self.put_row(&mut instance, row.clone()));
         if let Some(snapshot) = &commit.snapshot {
             instance.snapshot = Some(Box::new(snapshot.clone()));
+        }
+        instance.card = commit.card.clone().or(instance.card.take());
+        if !commit.spending.is_empty() || !commit.drawn.is_empty() {
+            self.money.lock().add(commit);
         }
         if let Some(expired) = &commit.expired {
             self.expire(&mut instance, expired);
@@ -164,7 +171,7 @@ impl Tables {
             let unfinished =
                 instance.runs[instance.first_unfinished..].iter().filter(|row| !row.info.status.has_ended());
             let entries = instance.entries_after(skipped).to_vec();
-            Stored { snapshot, entries, unfinished: unfinished.cloned().collect() }
+            Stored { snapshot, entries, unfinished: unfinished.cloned().collect(), card: instance.card.clone() }
         })
     }
 
@@ -252,6 +259,10 @@ impl Journal for MemoryJournal {
 
     fn runs<'a>(&'a self, filter: &'a RunFilter) -> BoxFuture<'a, Result<Vec<RunRow>>> {
         now(self.0.runs(filter))
+    }
+
+    fn accounts(&self) -> &dyn Accounts {
+        self
     }
 
     fn has_costly_commits(&self) -> bool {
