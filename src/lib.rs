@@ -67,10 +67,10 @@ pub use definition::FlowInfo;
 pub use export::ExportFilter;
 pub use flowact_actors::{
     Address, AnyFlow, Budget, Change, Child, Code, Context, Definition, Delay, Delayed, Edge, Effect, Errand, Error,
-    Event, EventKind, Events, FailureFilter, Flow, Fork, Id, Instance, InstanceFilter, InstanceInfo, Kernel, Limits,
-    List, Memo, Message, Moment, Outline, Published, Question, Quota, Result, Resumed, Retry, Run, RunFilter, RunInfo,
-    Signal, Span, SpanKind, State, StateTree, Status, Supervised, Timestamp, Trace, TracePage, Update, Usage, User,
-    Value, WhenBusy, Work,
+    Event, EventKind, Events, FailureFilter, Flow, Fork, ForkPoint, Id, Instance, InstanceFilter, InstanceInfo, Kernel,
+    Limits, List, Memo, Message, Moment, Outline, Published, Question, Quota, Result, Resumed, Retry, Run, RunFilter,
+    RunInfo, Signal, Span, SpanKind, State, StateTree, Status, Supervised, Timestamp, Trace, TracePage, Update, Usage,
+    User, Value, WhenBusy, Work,
 };
 #[cfg(feature = "otel")]
 pub use otel::Traces;

@@ -76,7 +76,7 @@ pub use moment::Moment;
 pub use outline::{Edge, Outline};
 pub use quota::Quota;
 pub use run::Memo;
-pub use run_info::{Question, RunInfo, Status};
+pub use run_info::{ForkPoint, Question, RunInfo, Status};
 pub use runtime::{Events, FailureFilter, Instance, Kernel, Resumed, Run};
 pub use signal::{Delay, Delayed, Signal};
 pub use state::{Change, StateTree, Update};

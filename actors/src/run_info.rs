@@ -90,6 +90,9 @@ pub struct RunInfo {
     /// The hash of the flow file that it runs under.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub definition: Option<Id>,
+    /// Where it branched, if it is a fork.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<Box<ForkPoint>>,
     /// Whether its message came from a flow, at once or with a delay.
     #[doc(hidden)]
     #[serde(skip)]
@@ -126,6 +129,7 @@ impl RunInfo {
             sent_by: None,
             message: None,
             definition: None,
+            forked_from: None,
             is_from_flow: false,
             is_silent: false,
             position,
@@ -165,6 +169,19 @@ impl RunInfo {
         let unfinished = || Error::new(Code::Conflict, format_args!("run {} is still {}", self.id, self.status));
         self.output.clone().ok_or_else(|| self.error.clone().unwrap_or_else(unfinished))
     }
+}
+
+/// The step at which a fork left its original.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct ForkPoint {
+    /// The original run.
+    pub run: Id,
+    /// The step's key.
+    pub at: String,
+    /// Whether the step was given its reply, and not taken again.
+    pub given: bool,
 }
 
 /// What a run needs from outside the runtime.

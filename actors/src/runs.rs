@@ -1,6 +1,6 @@
 //! Questions about stored runs that the journal alone can answer: their entries, what they caused, who waits for them.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use crate::{
     Address, Code, Error, Id, Message, Result, RunFilter, Status, Timestamp, frame,
@@ -89,6 +89,11 @@ impl dyn Journal {
     }
 
     pub(crate) async fn caused_by_row(&self, row: &RunRow) -> Result<Vec<(Address, Id)>> {
+        Ok(self.sendings(row).await?.into_iter().map(|(_, to, run)| (to, run)).collect())
+    }
+
+    /// The same, each with the step that sent its message.
+    pub(crate) async fn sendings(&self, row: &RunRow) -> Result<Vec<(Arc<str>, Address, Id)>> {
         let (id, mut caused) = (row.info.id, Vec::new());
         if !row.sent {
             return Ok(caused);
@@ -96,7 +101,7 @@ impl dyn Journal {
         for entry in self.entries_of(row).await? {
             let Record::Started { call, step: StepStart::Send { to, attempt, .. } } = entry.record else { continue };
             let receivers = to.iter().filter_map(|to| row.info.address.resolve(to).ok());
-            caused.extend(receivers.map(|to| (to.clone(), run_id(id, &call, attempt, &to))));
+            caused.extend(receivers.map(|to| (call.clone(), to.clone(), run_id(id, &call, attempt, &to))));
         }
         Ok(caused)
     }

@@ -17,7 +17,7 @@ use futures_util::{StreamExt, future::join_all, stream};
 use tokio::{sync::Semaphore, time::timeout};
 
 use model::{REQUEST_TIME, StandIn};
-use server::Server;
+use server::{Route, Server};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -43,9 +43,13 @@ async fn main() -> Outcome<ExitCode> {
     let (folder, model) = (tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?, StandIn::start()?);
 
     println!("| Load | Measured | Target |\n|---|--:|---|");
-    let server = Server::start(folder.path(), &model.url).await?;
-    let mut met = hold_streams(&server, &model, scaled(STREAMS)).await?;
-    server.stop().await?;
+    let mut met = true;
+    for route in [Route::Events, Route::AiSdk] {
+        let model = StandIn::start()?;
+        let server = Server::start(folder.path(), &model.url).await?;
+        met &= hold_streams(&server, &model, route, scaled(STREAMS)).await?;
+        server.stop().await?;
+    }
     // A new process, so that what the streams took cannot hide growth.
     let server = Server::start(folder.path(), &model.url).await?;
     met &= pass_through(&server, scaled(CONVERSATIONS)).await?;
@@ -80,10 +84,11 @@ fn report_errors<T>(outcomes: &[Outcome<T>]) -> bool {
 }
 
 /// The model holds every reply after its first token until each client has had that, so all are open at once.
-async fn hold_streams(server: &Server, model: &StandIn, count: usize) -> Outcome<bool> {
-    note(&format!("**{count} conversations streaming at once**"), "");
+async fn hold_streams(server: &Server, model: &StandIn, route: Route, count: usize) -> Outcome<bool> {
+    let through = if route == Route::AiSdk { " through the AI SDK route" } else { "" };
+    note(&format!("**{count} conversations streaming at once{through}**"), "");
     let begun = Semaphore::new(0);
-    let converse = async |number| timeout(STREAMS_TIME, server.stream(number, || begun.add_permits(1))).await?;
+    let converse = async |number| timeout(STREAMS_TIME, server.stream(route, number, || begun.add_permits(1))).await?;
     let release = async {
         let all = timeout(STREAMS_TIME * 2 / 3, begun.acquire_many(count.try_into()?)).await.is_ok();
         model.release();

@@ -16,6 +16,12 @@ use crate::{
     model::{REQUEST_TIME, SLOWLY, TOKEN, TOKENS, client},
 };
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Route {
+    Events,
+    AiSdk,
+}
+
 pub struct Server {
     process: Child,
     url: String,
@@ -63,13 +69,23 @@ impl Server {
     }
 
     /// A streamed turn, which must bring every token and then the run.
-    pub async fn stream(&self, number: usize, on_first_token: impl Fn()) -> Outcome {
-        let request = self.message(&format!("stream-{number}"), SLOWLY).header("accept", "text/event-stream");
+    pub async fn stream(&self, route: Route, number: usize, on_first_token: impl Fn()) -> Outcome {
+        let request = match route {
+            Route::Events => self.message(&format!("stream-{number}"), SLOWLY).header("accept", "text/event-stream"),
+            Route::AiSdk => {
+                let parts = json!([{"type": "text", "text": format!("{SLOWLY} ").repeat(30)}]);
+                let body =
+                    json!({"id": format!("chat-{number}"), "messages": [{"id": "1", "role": "user", "parts": parts}]});
+                self.client.post(format!("{}/v1/flows/assistant/ai-sdk", self.url)).body(body.to_string())
+            }
+        };
         let bytes = request.send().await?.error_for_status()?.bytes_stream();
         let (mut events, mut tokens) = (std::pin::pin!(SseStream::from_bytes_stream(bytes)), 0);
         while let Some(event) = events.try_next().await? {
-            match event.event.as_deref() {
-                Some("token") => {
+            // The AI SDK's chunks begin with their type.
+            match event.event.as_deref().or_else(|| event.data.as_deref()?.split('"').nth(3)) {
+                Some("finish") if tokens == TOKENS => return Ok(()),
+                Some("token" | "text-delta") => {
                     tokens += 1;
                     (tokens == 1).then(&on_first_token);
                 }

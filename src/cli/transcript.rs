@@ -54,7 +54,8 @@ impl Transcript {
         // The user is not shown the instances that work for this one.
         let is_elsewhere =
             !event.path.strip_prefix(&self.home).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-        if self.is_for_user && is_elsewhere {
+        // A loop may start effects without end, and none of those is shown.
+        if (self.is_for_user && is_elsewhere) || (matches!(event.kind, EventKind::Started { .. }) && !event.spoken) {
             return shown;
         }
         let viewer = if self.is_for_user { Viewer::Operator } else { Viewer::Developer };

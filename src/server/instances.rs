@@ -40,14 +40,19 @@ impl Belonging {
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Ordering {
-    /// By id, or the latest used first.
+    /// With `recent`, the latest come first.
     order: Option<Order>,
+}
+
+impl Ordering {
+    pub fn is_recent_first(&self) -> bool {
+        self.order == Some(Order::Recent)
+    }
 }
 
 #[derive(PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Order {
-    Id,
     Recent,
 }
 
@@ -74,23 +79,27 @@ pub(super) async fn list(
     caller: Caller,
     Path(flow): Path<String>,
     Query(belonging): Query<Belonging>,
-    Query(Ordering { order }): Query<Ordering>,
+    Query(order): Query<Ordering>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<InstanceSummary>>, Refusal> {
     caller.check_listed(&api, &flow)?;
     let (limit, mut filter) = (paging.limit()?, belonging.filter(&caller, Some(flow.clone()))?);
-    (filter.recent_first, filter.limit) = (order == Some(Order::Recent), limit + 1);
+    (filter.recent_first, filter.limit) = (order.is_recent_first(), limit + 1);
     if let Some(after) = &paging.after {
         let (time, id) = if filter.recent_first { after.split_once('.').unwrap_or_default() } else { ("0", &**after) };
         (filter.after_time, filter.after) = (Timestamp::from_millis(position(time)?), Some(caller.address(&flow, id)?));
     }
-    let found = api.runtime.instances(&filter).await?;
+    let mut found = api.runtime.instances(&filter).await?;
     // The instances of a flow whose file has gone can still be listed, read and erased.
     if found.is_empty()
         && let Err(unknown) = api.runtime.outline(&flow)
         && unknown.code() == Code::NotFound
     {
         return Err(unknown.into());
+    }
+    // A list of conversations is of little use without their titles.
+    for untitled in found.iter_mut().filter(|instance| filter.recent_first && instance.title.is_none()) {
+        untitled.title = api.runtime.at(untitled.address.clone()).opening_words().await;
     }
     let item = |InstanceInfo { address, updated_at, user, title, labels, .. }| InstanceSummary {
         id: address.id().to_owned(),

@@ -11,7 +11,7 @@ use super::{
     access::{Caller, OwnRun},
     body::JsonBody,
     instances::Belonging,
-    listing::{Page, Paging, position},
+    listing::{MAX_LIMIT, Page, Paging, position},
     refusal::Query,
     reply::Manner,
 };
@@ -22,6 +22,8 @@ use crate::{
 
 /// The runs of a user or a label are gathered from so many of its instances, the latest used.
 const MAX_INSTANCES: usize = 1000;
+const MAX_SEARCHED: usize = 100_000;
+const MAX_REACHED: usize = 2000;
 
 /// For work of several steps, which a client that hangs up must not leave half done.
 pub(super) async fn to_the_end<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
@@ -50,13 +52,15 @@ impl Selection {
 pub(super) struct Standing {
     /// Only those with this status.
     status: Option<Status>,
+    /// Only the newest whose id ends so, among the latest 100,000.
+    id_ends: Option<String>,
 }
 
 pub(super) async fn list(
     api: Shared,
     caller: Caller,
     Query(selection): Query<Selection>,
-    Query(Standing { status }): Query<Standing>,
+    Query(Standing { status, id_ends }): Query<Standing>,
     Query(belonging): Query<Belonging>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<RunInfo>>, Refusal> {
@@ -65,7 +69,9 @@ pub(super) async fn list(
     (filter.flow, filter.status, filter.newest_first, filter.limit) = (selection.flow, status, true, limit + 1);
     filter.after = paging.after.as_deref().map(position).transpose()?;
     let mut owners = belonging.filter(&caller, filter.flow.clone())?;
-    let runs = if owners.user.is_none() && owners.label.is_none() {
+    let runs = if let Some(end) = id_ends.filter(|_| caller.user.is_none()) {
+        Vec::from_iter(with_id_ending(&api, filter, &end.to_lowercase()).await?)
+    } else if owners.user.is_none() && owners.label.is_none() {
         api.runtime.runs_with_messages(&filter, shortened).await?
     } else {
         (owners.recent_first, owners.limit) = (true, MAX_INSTANCES);
@@ -73,6 +79,19 @@ pub(super) async fn list(
         gathered(&api, &caller, filter, instances.collect()).await?
     };
     Ok(Json(Page::new(runs, limit, |run| run.position.to_string())))
+}
+
+async fn with_id_ending(api: &Api, mut filter: RunFilter, end: &str) -> Result<Option<RunInfo>> {
+    filter.limit = MAX_LIMIT;
+    for _ in 0..MAX_SEARCHED / MAX_LIMIT {
+        let page = api.runtime.runs(&filter).await?;
+        filter.after = page.last().map(|run| run.position);
+        match page.into_iter().find(|run| run.id.to_string().ends_with(end)) {
+            None if filter.after.is_some() => {}
+            found => return Ok(found),
+        }
+    }
+    Ok(None)
 }
 
 /// The page that the filter selects among the runs of these instances.
@@ -133,6 +152,45 @@ pub(super) async fn events(
             .ok_or_else(|| Refusal::malformed("`Last-Event-ID` must be the id of an event, which is a number"))?,
     };
     Ok(api.seats.take(&caller)?.events(run.events_after(after).await?))
+}
+
+/// The runs that a run has caused, at any remove.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Reach {
+    /// The nearest 2,000, with their messages and replies cut short.
+    items: Vec<Reached>,
+    has_more: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Reached {
+    /// The step of the run `sent_by` that sent the message.
+    step: std::sync::Arc<str>,
+    #[serde(flatten)]
+    run: RunInfo,
+}
+
+pub(super) async fn reach(OwnRun(run): OwnRun) -> Result<Json<Reach>, Refusal> {
+    let reached = run.reach(MAX_REACHED + 1, shortened).await?;
+    let has_more = reached.len() > MAX_REACHED;
+    Ok(Json(Reach {
+        items: reached.into_iter().take(MAX_REACHED).map(|(step, run)| Reached { step, run }).collect(),
+        has_more,
+    }))
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Resumable {
+    resumable: bool,
+    /// The flow has changed since, so `current` would make a difference.
+    outdated: bool,
+}
+
+pub(super) async fn resumable(OwnRun(run): OwnRun) -> Result<Json<Resumable>, Refusal> {
+    Ok(Json(match run.check_resumable().await {
+        Err(refusal) if refusal.code() == Code::Conflict => Resumable { resumable: false, outdated: false },
+        outdated => Resumable { resumable: true, outdated: outdated? },
+    }))
 }
 
 pub(super) async fn cancel(OwnRun(run): OwnRun) -> Result<Json<RunInfo>, Refusal> {

@@ -8,12 +8,12 @@ mod part;
 mod speech;
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     sync::Arc,
 };
 
 use crate::{Event, EventKind, Id, Question, RunInfo, Status, User};
-pub(crate) use part::{Asked, Call, Part, Speech, shortened};
+pub(crate) use part::{Asked, Call, Deed, Part, Source, Speech, shortened};
 use speech::Speaking;
 
 /// The role of a question that is for the user whose instance asks it.
@@ -26,8 +26,7 @@ pub(crate) enum Viewer {
     Owner(Arc<User>),
     /// Sees the same, and every question.
     Operator,
-    /// Hears every model, also those that do not speak to the user.
-    #[cfg(feature = "cli")]
+    /// Sees the whole run: also the models that do not speak to the user, and every other effect.
     Developer,
 }
 
@@ -38,7 +37,7 @@ impl Viewer {
     }
 
     fn hears_all(&self) -> bool {
-        !matches!(self, Self::Owner(_) | Self::Operator)
+        matches!(self, Self::Developer)
     }
 }
 
@@ -81,12 +80,25 @@ pub(crate) struct View {
     open_questions: HashMap<Arc<str>, usize>,
     /// The id of the question that each step has asked.
     questions_by_step: HashMap<Arc<str>, Arc<str>>,
+    /// By their step.
+    open_effects: BTreeMap<Arc<str>, usize>,
 }
 
 impl View {
     pub fn new(run: Id, viewer: Viewer) -> Self {
         let (parts, updates, speaking, open_calls, call_ids, open_questions, questions_by_step) = Default::default();
-        Self { run, viewer, parts, updates, speaking, open_calls, call_ids, open_questions, questions_by_step }
+        Self {
+            run,
+            viewer,
+            parts,
+            updates,
+            speaking,
+            open_calls,
+            call_ids,
+            open_questions,
+            questions_by_step,
+            open_effects: BTreeMap::new(),
+        }
     }
 
     /// Takes an event. Those of the runs that this one has caused are another conversation's.
@@ -96,7 +108,18 @@ impl View {
         }
         let is_shown = event.spoken || self.viewer.hears_all();
         match &event.kind {
-            EventKind::Started { .. } if event.spoken => self.begin_speech(event),
+            EventKind::Started { effect, .. } if event.spoken || (is_shown && **effect == *"model") => {
+                self.begin_speech(event)
+            }
+            EventKind::Started { effect, .. } if is_shown && !self.open_effects.contains_key(&event.call) => {
+                let index = self.add(Part::Effect(Deed {
+                    name: effect.clone(),
+                    source: self.source(event),
+                    open: true,
+                    error: None,
+                }));
+                self.open_effects.insert(event.call.clone(), index);
+            }
             EventKind::Token { text, offset, .. } if is_shown => self.hear_token(event, *offset, text),
             EventKind::Reasoning { text, offset, .. } if is_shown => self.hear_reasoning(event, *offset, text),
             EventKind::Discard => self.take_back(&event.call),
@@ -104,8 +127,8 @@ impl View {
                 let nth = self.call_ids.entry(tool_call_id.clone()).and_modify(|nth| *nth += 1).or_insert(1);
                 // Some servers number each turn's calls anew, and clients need an id to be unique.
                 let unique = if *nth == 1 { tool_call_id.clone() } else { format!("{tool_call_id}-{nth}").into() };
-                let (name, arguments, speaker) = (name.clone(), arguments.clone(), speaker(event));
-                let call = Call { tool_call_id: unique, name, arguments, output: None, error: None, speaker };
+                let (name, arguments, source) = (name.clone(), arguments.clone(), self.source(event));
+                let call = Call { tool_call_id: unique, name, arguments, output: None, error: None, source };
                 let index = self.add(Part::ToolCall(call));
                 self.open_calls.push((tool_call_id.clone(), index));
             }
@@ -117,13 +140,19 @@ impl View {
             }
             EventKind::Asked { question, .. } if self.viewer.sees(question) => {
                 self.questions_by_step.insert(event.call.clone(), question.id.clone());
-                self.ask(question);
+                self.ask(question, self.source(event));
+            }
+            EventKind::Completed { .. } if self.open_effects.contains_key(&event.call) => {
+                self.end_effects(&event.call, None)
             }
             EventKind::Completed { effect, result, .. } => match self.questions_by_step.remove(&event.call) {
                 Some(question) => self.close_question(&question, Some(result.clone())),
                 None => self.complete_speech(event, self.viewer.hears_all() && **effect == *"model", result),
             },
-            EventKind::Failed { .. } if !event.call.is_empty() => self.end_speeches(&event.call, Ending::Void),
+            EventKind::Failed { error, .. } if !event.call.is_empty() => {
+                self.end_speeches(&event.call, Ending::Void);
+                self.end_effects(&event.call, Some(error.message()));
+            }
             EventKind::Run { info, .. } => self.rest(info),
             _ => {}
         }
@@ -141,6 +170,21 @@ impl View {
         self.parts.len() - 1
     }
 
+    /// An event's path is `FLOW/ID/CHILD`.
+    fn source(&self, event: &Event) -> Source {
+        let step = self.viewer.hears_all().then(|| event.call.clone());
+        Source { speaker: event.path.splitn(3, '/').nth(2).map(Into::into), step }
+    }
+
+    fn end_effects(&mut self, within: &str, error: Option<&str>) {
+        for (_, index) in self.open_effects.extract_if(.., |effect, _| is_within(effect, within)) {
+            if let Part::Effect(deed) = &mut self.parts[index] {
+                (deed.open, deed.error) = (false, error.map(Into::into));
+            }
+            self.updates.push_back(Update::Settled(index, self.parts[index].clone()));
+        }
+    }
+
     fn settle_call(&mut self, index: usize, output: Option<crate::Message>, error: Option<Arc<str>>) {
         if let Part::ToolCall(call) = &mut self.parts[index] {
             (call.output, call.error) = (output, error);
@@ -148,13 +192,18 @@ impl View {
         self.updates.push_back(Update::Settled(index, self.parts[index].clone()));
     }
 
-    fn ask(&mut self, question: &Question) {
+    fn ask(&mut self, question: &Question, source: Source) {
         let about = question.tool.as_ref().and_then(|tool| tool.as_object()?["call_id"].as_str());
         let waiting = self.open_calls.iter().find(|(id, _)| Some(&**id) == about).map(|(_, index)| &self.parts[*index]);
         let tool_call_id =
             if let Some(Part::ToolCall(call)) = waiting { Some(call.tool_call_id.clone()) } else { None };
-        let index =
-            self.add(Part::Question(Asked { question: question.clone(), open: true, answer: None, tool_call_id }));
+        let index = self.add(Part::Question(Asked {
+            question: question.clone(),
+            open: true,
+            answer: None,
+            tool_call_id,
+            source,
+        }));
         self.open_questions.insert(question.id.clone(), index);
     }
 
@@ -173,7 +222,7 @@ impl View {
             let mut gone = self.open_questions.clone();
             for question in &info.questions {
                 if gone.remove(&question.id).is_none() && Question::run_of(&question.id) != Ok(self.run) {
-                    self.ask(question);
+                    self.ask(question, Source::default());
                 }
             }
             let mut gone = Vec::from_iter(gone);
@@ -182,6 +231,7 @@ impl View {
         }
         if info.status.has_ended() {
             self.end_speeches("", if info.status == Status::Cancelled { Ending::Stopped } else { Ending::Void });
+            self.end_effects("", Some("it was cut off"));
             for (_, index) in std::mem::take(&mut self.open_calls) {
                 self.settle_call(index, None, Some("the call was cut off before its result".into()));
             }
@@ -194,7 +244,6 @@ impl View {
     }
 }
 
-/// An event's path is `FLOW/ID/CHILD`.
-fn speaker(event: &Event) -> Option<Arc<str>> {
-    event.path.splitn(3, '/').nth(2).map(Into::into)
+fn is_within(key: &str, step: &str) -> bool {
+    step.is_empty() || key.strip_prefix(step).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

@@ -18,17 +18,48 @@ pub(crate) enum Part {
     Text(Speech),
     Reasoning(Speech),
     ToolCall(Call),
-    File { url: Arc<str>, media_type: String },
+    File {
+        url: Arc<str>,
+        media_type: String,
+    },
     Question(Asked),
+    /// Only in the view of a whole run.
+    Effect(Deed),
+}
+
+/// An effect that is no model call and no question, such as a request or a message to another instance.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema), schemars(inline))]
+pub(crate) struct Deed {
+    pub name: Arc<str>,
+    #[serde(flatten)]
+    pub source: Source,
+    pub open: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Arc<str>>,
+}
+
+/// Where in a run a part comes from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+pub(crate) struct Source {
+    /// The path of the child, unless it is the flow itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub speaker: Option<Arc<str>>,
+    /// The step's key. Only in the view of a whole run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<Arc<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[cfg_attr(feature = "server", derive(schemars::JsonSchema), schemars(inline))]
 pub(crate) struct Speech {
     pub text: String,
-    /// The path of the child that speaks, unless the flow itself does.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub speaker: Option<Arc<str>>,
+    #[serde(flatten)]
+    pub source: Source,
+    /// The token limit has cut it off.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cut: bool,
 }
 
 /// A tool's call, which has an `output` or an `error` once it has ended.
@@ -42,8 +73,8 @@ pub(crate) struct Call {
     pub output: Option<Message>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Arc<str>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub speaker: Option<Arc<str>>,
+    #[serde(flatten)]
+    pub source: Source,
 }
 
 /// A question, which stays open until it is answered or withdrawn.
@@ -58,11 +89,13 @@ pub(crate) struct Asked {
     /// For an approval, the call among the parts that waits for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_call_id: Option<Arc<str>>,
+    #[serde(flatten)]
+    pub source: Source,
 }
 
 impl Part {
     pub fn text(text: &str) -> Self {
-        Self::Text(Speech { text: text.into(), speaker: None })
+        Self::Text(Speech { text: text.into(), source: Source::default(), cut: false })
     }
 
     /// The pictures and documents of a message or a reply.

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Ending, Part, Speech, Update, View, speaker};
+use super::{Ending, Part, Speech, Update, View, is_within};
 use crate::{Event, Value};
 
 #[derive(Default)]
@@ -39,7 +39,7 @@ impl View {
 
     pub(super) fn hear_token(&mut self, event: &Event, offset: usize, text: &str) {
         let Some(mut indices) = self.indices(event) else { return };
-        self.speaking.has_gap |= !self.write(&mut indices.text, Part::Text, event, offset, text);
+        self.speaking.has_gap |= !self.write(&mut indices.text, Part::Text, event, offset, text) && event.spoken;
         self.speaking.open.insert(event.call.clone(), indices);
     }
 
@@ -113,8 +113,9 @@ impl View {
                 again
             }
         };
-        let index =
-            *index.get_or_insert_with(|| self.add(kind(Speech { text: String::new(), speaker: speaker(event) })));
+        let index = *index.get_or_insert_with(|| {
+            self.add(kind(Speech { text: String::new(), source: self.source(event), cut: false }))
+        });
         self.grow(index, new);
         true
     }
@@ -133,8 +134,10 @@ impl View {
 
     fn end(&mut self, index: Option<usize>, ending: Ending) {
         let Some(index) = index else { return };
-        if let Some(speech) = self.parts[index].speech_mut().filter(|_| ending == Ending::Void) {
-            speech.text = String::new();
+        match (self.parts[index].speech_mut(), ending) {
+            (Some(speech), Ending::Void) => speech.text = String::new(),
+            (Some(speech), Ending::TokenLimit) => speech.cut = true,
+            _ => {}
         }
         self.updates.push_back(Update::Ended(index, ending));
     }
@@ -148,10 +151,8 @@ impl View {
 
     /// Cuts off whoever is speaking within a step.
     pub(super) fn end_speeches(&mut self, step: &str, ending: Ending) {
-        let is_within = |effect: &Arc<str>, _: &mut Indices| {
-            step.is_empty() || effect.strip_prefix(step).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        for (effect, Indices { reasoning, text }) in Vec::from_iter(self.speaking.open.extract_if(.., is_within)) {
+        let is_cut_off = |effect: &Arc<str>, _: &mut Indices| is_within(effect, step);
+        for (effect, Indices { reasoning, text }) in Vec::from_iter(self.speaking.open.extract_if(.., is_cut_off)) {
             [reasoning, text].into_iter().for_each(|index| self.end(index, ending));
             self.speaking.ended.insert(effect);
         }

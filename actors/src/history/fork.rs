@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::{Past, current::check_same_steps};
 use crate::{
-    Address, Code, Error, Id, Message, Result, Run, SpanKind, Trace, Usage, Value,
+    Address, Code, Error, ForkPoint, Id, Message, Result, Run, SpanKind, Trace, Usage, Value,
     command::{Appendix, Command, Receipt},
     event::ANNOUNCEMENT,
     frame::{effect_name, parting, within},
@@ -81,6 +81,9 @@ impl Run {
             kept.contains(subject) && !within(&call, subject)
         };
 
+        let from = Some(Box::new(ForkPoint { run: self.id(), at: call.clone(), given: reply.is_some() }));
+        let was_spoken =
+            matches!(steps.get(&*call).and_then(|it| it.step.as_ref()), Some(StepStart::Effect { spoken: true, .. }));
         let (new_run, seed, began) = (Id::fresh(), run.seed(), run.turn_at);
         let origin = run.origin.map(|origin| Arc::new(origin.forked(new_run)));
         let mut records = vec![
@@ -116,7 +119,7 @@ impl Run {
                 Err(error) => Record::Failed { call: key, error, usage: Usage::default() },
             }));
         }
-        records.push(Record::Forked { seed, began, ended });
+        records.push(Record::Forked { seed, began, ended, from });
         if current.is_some() {
             let forked = as_past(row.clone(), &records)?;
             check_same_steps(&seen, &forked.dry_run(shared, Inputs::All).await?.1, &forked.run.recording)?;
@@ -128,6 +131,10 @@ impl Run {
             }
             records.push(Record::Completed { call: call.as_str().into(), result, usage: Usage::default() });
             check_reply(shared, as_past(row, &records)?, &call).await?;
+            if was_spoken {
+                let step = StepStart::Effect { digest: None, once: false, model: false, spoken: true };
+                records.insert(records.len() - 1, Record::Started { call: call.as_str().into(), step });
+            }
         }
 
         let old = self.address();

@@ -17,6 +17,12 @@ pub(crate) fn absent(address: &Address) -> Error {
     Error::new(Code::NotFound, format_args!("there is no instance {address}"))
 }
 
+/// The start of the message's `text`, or else of its first string.
+pub(crate) fn title_of(message: &Message) -> Option<Arc<str>> {
+    let words = message["text"].as_str().or_else(|| message.iter().find_map(|(_, value)| value.as_str()))?;
+    Some(String::from_iter(words.trim().lines().next()?.chars().take(TITLE_CHARACTERS)).into())
+}
+
 impl InstanceActor {
     pub(super) fn check_owner(&self, user: Option<&User>) -> Result<()> {
         let owner = self.card.as_ref().and_then(|card| card.owner.as_ref());
@@ -27,9 +33,11 @@ impl InstanceActor {
     /// Makes the instance the user's, if it is about to be created by their message.
     pub(super) fn claim(&mut self, user: Option<&User>, message: &Message) {
         if let Some(user) = user.filter(|_| self.log.last_seq() == 0) {
-            let line = message["text"].as_str().and_then(|text| text.trim().lines().next());
-            let title = line.map(|line| String::from_iter(line.chars().take(TITLE_CHARACTERS)).into());
-            self.amend_card(Amendment { owner: Some(user.id.clone()), title, ..Amendment::default() });
+            self.amend_card(Amendment {
+                owner: Some(user.id.clone()),
+                title: title_of(message),
+                ..Amendment::default()
+            });
         }
     }
 

@@ -159,6 +159,7 @@ impl InstanceActor {
             usage: run.recording.usage,
             user: run.user.as_ref().map(|user| user.id.clone()),
             definition: run.definition,
+            forked_from: run.forked_from.clone(),
             ..RunInfo::queued(run.id, self.address.clone(), run.accepted_at)
         };
         RunRow {

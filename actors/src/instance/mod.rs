@@ -30,7 +30,7 @@ use crate::{
     threads::Placement,
 };
 
-pub(crate) use card::absent;
+pub(crate) use card::{absent, title_of};
 
 type ActorContext = actix::Context<InstanceActor>;
 

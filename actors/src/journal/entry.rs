@@ -84,8 +84,14 @@ pub enum Record {
     /// These `signals` were thrown away.
     Discarded { signals: Vec<Id> },
     /// The run is a fork. It draws from the original's `seed`, and its flows see the times at which the original
-    /// `began` and at which the steps that it keeps `ended`.
-    Forked { seed: Id, began: Timestamp, ended: BTreeMap<Arc<str>, Timestamp> },
+    /// `began` and at which the steps that it keeps `ended`. `from` is where it branched.
+    Forked {
+        seed: Id,
+        began: Timestamp,
+        ended: BTreeMap<Arc<str>, Timestamp>,
+        #[serde(default)]
+        from: Option<Box<crate::ForkPoint>>,
+    },
     /// The run began to wait for a person or a signal.
     Waiting,
     /// The run ended with `changes` to the state, or with an `error` and none. Its reply is in its row. The calls that

@@ -29,6 +29,7 @@ pub(crate) struct OpenRun {
     pub began: bool,
     /// Whether it is a fork, whose steps are taken afresh and not from the cache.
     pub forked: bool,
+    pub forked_from: Option<Box<crate::ForkPoint>>,
     /// How often it was resumed.
     pub epoch: u32,
     pub recording: Recording,
@@ -56,6 +57,7 @@ impl OpenRun {
             origin,
             began: false,
             forked: false,
+            forked_from: None,
             epoch: 0,
             recording,
         })
@@ -186,8 +188,8 @@ impl Ledger {
                     Record::Pinned { definition, behaviour } => {
                         (run.definition, run.behaviour) = (definition, behaviour)
                     }
-                    Record::Forked { seed, began, ended } => {
-                        (run.seed, run.turn_at) = (Some(seed), began);
+                    Record::Forked { seed, began, ended, from } => {
+                        (run.seed, run.turn_at, run.forked_from) = (Some(seed), began, from);
                         for (call, at) in ended {
                             run.recording.steps.entry(call).or_default().original_end = Some(at);
                         }

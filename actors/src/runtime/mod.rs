@@ -5,6 +5,7 @@ mod events;
 mod failures;
 mod foreign;
 mod handles;
+mod inspection;
 mod kernel;
 mod signals;
 mod turns;

@@ -48,11 +48,18 @@ impl Instance {
         &self,
         card: &Card,
         after: Option<u64>,
+        newest_first: bool,
         limit: usize,
         mut hear: impl FnMut(Event),
     ) -> Result<Option<u64>> {
         let (journal, address) = (&self.shared().journal, self.address()?);
-        let mut filter = RunFilter { instance: Some(address.clone()), after, limit: limit + 1, ..RunFilter::default() };
+        let mut filter = RunFilter {
+            instance: Some(address.clone()),
+            after,
+            newest_first,
+            limit: limit + 1,
+            ..RunFilter::default()
+        };
         let mut rows = Vec::new();
         while rows.len() <= limit {
             let page = journal.runs(&filter).await?;
@@ -65,6 +72,7 @@ impl Instance {
         }
         let next = rows.get(limit.saturating_sub(1)).filter(|_| rows.len() > limit).map(|row| row.info.position);
         rows.truncate(limit);
+        rows.sort_by_key(|row| row.info.position);
 
         // The words come first, since a reply that ends meanwhile is then on record.
         let mut closing = Vec::new();
@@ -104,6 +112,16 @@ impl Instance {
             .next()
             .filter(|seed| first.next().is_none_or(|next| next.run != seed.run))
             .and_then(|seed| if let Record::Seeded { state } = seed.record { Some((seed.run, state)) } else { None }))
+    }
+
+    /// The title that the instance would have if a user had created it.
+    #[doc(hidden)]
+    pub async fn opening_words(&self) -> Option<std::sync::Arc<str>> {
+        let first = self.shared().journal.entries(self.address().ok()?, 0, 2).await.ok()?;
+        first.into_iter().find_map(|entry| match entry.record {
+            Record::Accepted { message, .. } => crate::instance::title_of(&message),
+            _ => None,
+        })
     }
 
     /// Begins to watch for changes in the instance's list of runs.

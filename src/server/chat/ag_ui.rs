@@ -161,7 +161,7 @@ impl Encoder {
                 self.open.push(index);
                 vec![typed(
                     "TEXT_MESSAGE_START",
-                    json!({"messageId": id(index), "role": "assistant", "name": speech.speaker}),
+                    json!({"messageId": id(index), "role": "assistant", "name": speech.source.speaker}),
                 )]
             }
             Ok(Update::Added(index, Part::Reasoning(_))) => {

@@ -14,6 +14,7 @@ use crate::{
     server::{
         Api, Refusal, Shared,
         access::{Caller, OwnInstance},
+        instances::Ordering,
         listing::{Page, Paging, position},
         refusal::Query,
     },
@@ -77,14 +78,21 @@ pub(super) fn field_of(api: &Api, flow: &str) -> String {
 pub(in crate::server) async fn show(
     api: Shared,
     own: OwnInstance,
+    Query(order): Query<Ordering>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Item>>, Refusal> {
     let after = paging.after.as_deref().map(position).transpose()?;
-    Ok(Json(page(&api, &own, after, paging.limit()?).await?.ok_or_else(|| own.absent())?))
+    Ok(Json(page(&api, &own, after, order.is_recent_first(), paging.limit()?).await?.ok_or_else(|| own.absent())?))
 }
 
 /// The items of so many runs. `None` if the instance does not exist.
-pub(super) async fn page(api: &Api, own: &OwnInstance, after: Option<u64>, runs: usize) -> Result<Option<Page<Item>>> {
+pub(super) async fn page(
+    api: &Api,
+    own: &OwnInstance,
+    after: Option<u64>,
+    newest_first: bool,
+    runs: usize,
+) -> Result<Option<Page<Item>>> {
     let OwnInstance { instance, address, caller } = own;
     let Some(card) = instance.card().await? else { return Ok(None) };
     let (mut views, mut messages, mut rests) = (HashMap::new(), HashMap::new(), Vec::new());
@@ -97,9 +105,10 @@ pub(super) async fn page(api: &Api, own: &OwnInstance, after: Option<u64>, runs:
             view.updates.clear();
         }
     };
-    let next = instance.recall(&card, after, runs, hear).await?;
+    let next = instance.recall(&card, after, newest_first, runs, hear).await?;
+    let has_start = if newest_first { next.is_none() } else { after.is_none() };
     let (mut items, field) =
-        (if after.is_none() { imported(instance).await? } else { Vec::new() }, field_of(api, address.flow()));
+        (if has_start { imported(instance).await? } else { Vec::new() }, field_of(api, address.flow()));
     for mut rest in rests {
         let EventKind::Run { info, .. } = &mut rest.kind else { continue };
         **info = caller.shown(&api.runtime, (**info).clone()).await?;

@@ -14,7 +14,12 @@ use super::{
 };
 use crate::{
     Id, Result, RunFilter, RunInfo, Timestamp,
-    server::{Api, Refusal, Shared, access::OwnInstance, reply::error_frame, seats::Seat},
+    server::{
+        Api, Refusal, Shared,
+        access::{Caller, OwnInstance, OwnRun},
+        reply::error_frame,
+        seats::Seat,
+    },
     view::{Ending, Update, View},
 };
 
@@ -41,6 +46,16 @@ fn frames(run: Id, view: &View, update: Result<Update>) -> Vec<Frame> {
 pub(in crate::server) fn of_run(seat: Seat, follower: Follower) -> Response {
     let run = follower.id();
     seat.stream(Some(run), follower.encoded(move |view, update| frames(run, view, update)))
+}
+
+/// All that is said and done in a run, from its start to its end.
+pub(in crate::server) async fn of_whole_run(
+    api: Shared,
+    caller: Caller,
+    OwnRun(run): OwnRun,
+) -> Result<Response, Refusal> {
+    let (seat, events) = (api.seats.take(&caller)?, run.events().await?.past_waits());
+    Ok(of_run(seat, Follower::new(api.runtime.clone(), caller, events).seeing_all().catching_up().await?))
 }
 
 pub(in crate::server) async fn of_instance(api: Shared, own: OwnInstance) -> Result<Response, Refusal> {

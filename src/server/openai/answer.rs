@@ -64,7 +64,7 @@ impl Answer {
     async fn next(&mut self) -> Result<Piece, Refusal> {
         while let Some(update) = self.follower.next().await.transpose()? {
             match update {
-                Update::Added(index, Part::Text(speech)) if speech.speaker.is_none() => {
+                Update::Added(index, Part::Text(speech)) if speech.source.speaker.is_none() => {
                     // A retry starts the text again, in a new part.
                     self.is_live &= self.speech.replace(index).is_none();
                 }

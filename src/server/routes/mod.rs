@@ -88,6 +88,7 @@ fn conversations() -> Vec<Route> {
     vec![
         Route::new(Method::GET, "/v1/flows/{flow}/instances/{id}/transcript", transcript::show)
             .about("getTranscript", "The conversation as its user sees it, oldest first; `limit` counts runs")
+            .query::<instances::Ordering>()
             .page::<transcript::Item>()
             .for_users(),
         Route::new(Method::GET, "/v1/flows/{flow}/instances/{id}/events", updates::of_instance)
@@ -164,6 +165,15 @@ fn runs() -> Vec<Route> {
             .query::<runs::TracePart>()
             .json::<Trace>()
             .lenient(),
+        Route::new(Method::GET, "/v1/runs/{run}/transcript", updates::of_whole_run)
+            .about("followRun", "All that is said and done in a run, also what its user is not shown")
+            .replying(Reply::Events("The events `part`, `delta`, `item` and `run`")),
+        Route::new(Method::GET, "/v1/runs/{run}/reach", runs::reach)
+            .about("getReach", "The runs that a run has caused")
+            .json::<runs::Reach>(),
+        Route::new(Method::GET, "/v1/runs/{run}/resumable", runs::resumable)
+            .about("getResumable", "Whether a failed or cancelled run can be resumed")
+            .json::<runs::Resumable>(),
         Route::new(Method::POST, "/v1/runs/resume", runs::resume_failed)
             .about("resumeFailedRuns", "Resume many failed runs, oldest first")
             .body::<runs::Failures>()

@@ -51,7 +51,7 @@ async fn a_tenant_reaches_nothing_of_anothers_by_any_route() {
             .filter(names_it)
             .filter(|(method, _)| method != Method::PUT)
             .collect();
-        assert_eq!(routes.len(), 12);
+        assert_eq!(routes.len(), 15);
         for (method, path) in routes {
             let body = match path.rsplit('/').next() {
                 _ if method == Method::PATCH => json!({"title": "mine"}),

@@ -36,7 +36,7 @@ impl Encoder {
             Ok(Update::Added(index, Part::Text(said) | Part::Reasoning(said))) => {
                 self.enter_step(&mut chunks);
                 self.open.push(index);
-                chunks.push(with_speaker(speech(index, "start"), said.speaker.as_deref()));
+                chunks.push(with_speaker(speech(index, "start"), said.source.speaker.as_deref()));
             }
             Ok(Update::Grown(index, text)) if self.open.contains(&index) => {
                 chunks.push(speech(index, "delta"));

@@ -100,7 +100,7 @@ fn whole_part(part: &Part, parts: &[Part]) -> Option<Value> {
         Part::ToolCall(call) => return Some(tool_part(call, approval_of(call, parts))),
         other => return plain_part(other),
     };
-    Some(with_speaker(json!({"type": kind, "text": speech.text}), speech.speaker.as_deref()))
+    Some(with_speaker(json!({"type": kind, "text": speech.text}), speech.source.speaker.as_deref()))
 }
 
 pub(super) fn with_speaker(mut part: Value, speaker: Option<&str>) -> Value {

@@ -160,7 +160,7 @@ pub(in crate::server) async fn rejoin(api: Shared, own: OwnInstance) -> Result<R
 /// The conversation so far, for `useChat` to begin with.
 pub(in crate::server) async fn history(api: Shared, own: OwnInstance) -> Result<Json<Vec<UiMessage>>, Refusal> {
     let (mut items, mut after) = (Vec::new(), None);
-    while let Some(Page { items: more, next }) = transcript::page(&api, &own, after, MAX_LIMIT).await? {
+    while let Some(Page { items: more, next }) = transcript::page(&api, &own, after, false, MAX_LIMIT).await? {
         items.extend(more);
         after = next.and_then(|next| next.parse().ok());
         if after.is_none() {
