@@ -16,6 +16,8 @@ interface Schema {
   enum?: unknown[];
   minimum?: number;
   maximum?: number;
+  /** `code` is shown in a fixed font, and Enter starts a new line in it. */
+  format?: string;
   properties?: Record<string, Schema>;
   required?: string[];
 }
@@ -24,6 +26,7 @@ interface Fault {
   code: string;
   message: string;
   path?: string | null;
+  reason?: string | null;
 }
 
 interface FlowInfo {
@@ -52,6 +55,7 @@ interface Outline {
 interface InstanceInfo {
   address: string;
   id: string;
+  title: string | null;
   updated_at: number;
 }
 
@@ -72,6 +76,9 @@ interface Question {
   id: string;
   question: string;
   schema: Schema;
+  role?: string;
+  /** For an approval, the call that waits for it. */
+  tool?: { name: string; arguments: unknown };
 }
 
 interface OpenQuestion extends Question {
@@ -90,6 +97,17 @@ interface Run {
   usage: Usage;
   accepted_at: number;
   ended_at: number | null;
+  message?: Fields;
+  joined?: string;
+  continued?: string;
+  sent_by?: string;
+  forked_from?: { run: string; at: string; given: boolean };
+}
+
+/** The runs that a run has caused, each with the step of its sender. */
+interface Reach {
+  items: (Run & { step: string })[];
+  has_more: boolean;
 }
 
 interface Span {
@@ -112,6 +130,7 @@ interface Trace {
   run: Run;
   spans: Span[];
   difference: Fault | null;
+  next?: number;
 }
 
 /** A message to a model, or its completion. */
@@ -119,7 +138,7 @@ interface ModelTurn {
   role?: string;
   text?: string;
   images?: string[];
-  tool_calls?: { name: string; arguments: Fields; malformed?: string }[];
+  tool_calls?: { id: string; name: string; arguments: Fields; malformed?: string }[];
   reasoning?: { text?: string };
   finish?: string;
   model?: string;
@@ -132,17 +151,39 @@ interface ModelRequest {
   params?: Fields;
 }
 
-type RunEvent = StepEvent | { id?: number; type: "run"; info: Run };
+interface Source {
+  speaker?: string;
+  step?: string;
+}
+type Speech = Source & { type: "text" | "reasoning"; text: string; cut?: boolean };
+type ToolCall = Source & {
+  type: "tool_call";
+  tool_call_id: string;
+  name: string;
+  arguments: unknown;
+  output?: Fields;
+  error?: string;
+};
+type Asked = Source & Question & { type: "question"; open: boolean; answer?: unknown };
+type Deed = Source & { type: "effect"; name: string; open: boolean; error?: string };
+type Part = Speech | ToolCall | Asked | Deed | (Source & { type: "file"; url: string; media_type: string });
 
-type StepEvent = { id?: number; run: string; path: string; call: string; at: number } & (
-  | { type: "accepted"; message: Fields }
-  | { type: "started"; effect: string }
-  | { type: "token"; text: string }
-  | { type: "asked"; question: Question }
-  | { type: "completed"; effect: string; result: unknown; usage: Usage }
-  | { type: "failed"; error: Fault }
-  | { type: "discard" | "waited" | "resumed" | "lagged" }
-);
+/** A run's message, which has its `info`, or its reply. The turns of a history from elsewhere have no time. */
+interface Item {
+  run: string;
+  role: "user" | "assistant" | "flow";
+  parts: Part[];
+  at?: number;
+  info?: Run;
+}
+
+/** An event of a transcript's stream. `open` is the page's own, and begins each connection. */
+type Change =
+  | { type: "open" | "reset"; data?: undefined }
+  | { type: "item"; data: Item }
+  | { type: "part"; data: { run: string; index: number; part: Part } }
+  | { type: "delta"; data: { run: string; index: number; text: string } }
+  | { type: "run"; data: Run };
 
 /** What a view is opened with. The signal fires when the user leaves it. */
 interface Visit {

@@ -114,10 +114,20 @@ fn typed_message(mut operation: Value, name: &str, flow: &Outline, named: &mut M
         named.insert(key, schema);
         json!({"$ref": place})
     };
-    let input = match &flow.input {
+    let mut input = match &flow.input {
         Some(declared) => (**declared).clone(),
         None => object_with(flow.needs_text.then_some("text")),
     };
+    // `default: null` makes a field optional, but OpenAPI wants a default to be of the field's type.
+    for field in input
+        .get_mut("properties")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flat_map(Map::values_mut)
+        .filter_map(Value::as_object_mut)
+    {
+        field.retain(|key, value| key != "default" || !value.is_null());
+    }
     let output = define("output", object_with(flow.replies.iter().flatten().map(String::as_str)));
     let run = json!({"properties": {"output": {"anyOf": [output, {"type": "null"}]}}});
     let run = json!({"allOf": [{"$ref": format!("#{SCHEMAS}/Run")}, run]});

@@ -2,9 +2,13 @@
 
 import { parseJson } from "./json.js";
 import { askForKey, storedKey } from "./key.js";
+import { pause, whenVisible } from "./pacing.js";
 
 // Relative to this file, so that the page works wherever the router is mounted.
 const BASE = new URL("../v1/", import.meta.url);
+const RECONNECT_AFTER = 1500;
+
+let hasReadData = false;
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
 /** @typedef {{method?: string, query?: Query, body?: unknown, headers?: Record<string, string>, signal?: AbortSignal}} Options */
@@ -19,6 +23,20 @@ export class Refusal extends Error {
     super(message);
     this.status = status;
   }
+}
+
+/**
+ * Whether asking again would only be refused again.
+ * @param {unknown} error
+ */
+export function isFinal(error) {
+  return error instanceof Refusal && error.status !== 429 && error.status <= 500;
+}
+
+/** @param {unknown} error */
+export function unlessMissing(error) {
+  if (error instanceof Refusal && error.status === 404) return null;
+  throw error;
 }
 
 /**
@@ -40,12 +58,15 @@ async function request(path, { method = "GET", query = {}, body, headers, signal
     const response = await fetch(url, { ...init, cache: "no-store" }).catch((cause) => {
       throw signal?.aborted ? cause : new Error("The server cannot be reached. Is flowact serve still running?");
     });
+    hasReadData ||= response.ok;
     if (response.ok) return response;
     if (response.status !== 401) {
       const refusal = await response.json().catch(() => null);
       throw new Refusal(response.status, refusal?.error?.message ?? `The server answered ${response.status}.`);
     }
     if (key === storedKey()) await askForKey();
+    // The new key may be another tenant's, who must neither see what is shown nor send what was meant for the last.
+    if (hasReadData) await new Promise(() => location.reload());
   }
 }
 
@@ -64,45 +85,59 @@ export async function call(path, options = {}) {
  * Starts or moves on a run, and returns without waiting for it.
  * @param {string[]} path
  * @param {unknown} body
+ * @param {Options} [options]
  * @returns {Promise<Run>}
  */
-export function post(path, body) {
-  return call(path, { method: "POST", query: { wait: false }, body });
+export function post(path, body, options = {}) {
+  return call(path, { ...options, method: "POST", query: { ...options.query, wait: false }, body });
 }
 
 /**
- * Opens a stream of events. `EventSource` would not do: it can neither post nor send a key.
+ * Reads a stream of events across lost connections and restarts of the server, until `hear` gives `true`.
+ * `EventSource` would not do: it cannot send a key.
  * @param {string[]} path
- * @param {Options} options
+ * @param {{query?: Query, signal: AbortSignal}} options
+ * @param {(change: Change) => unknown} hear
  */
-export async function stream(path, options) {
-  return readEvents(await request(path, { ...options, headers: { ...options.headers, Accept: "text/event-stream" } }));
+export async function follow(path, { query, signal: leaving }, hear) {
+  while (!leaving.aborted) {
+    // A browser has six connections to a server for all its tabs, so a hidden tab holds none.
+    await whenVisible();
+    const connection = new AbortController();
+    const signal = AbortSignal.any([leaving, connection.signal]);
+    document.addEventListener("visibilitychange", () => connection.abort(), { signal });
+    addEventListener("online", () => connection.abort(), { signal });
+    try {
+      const response = await request(path, { query, signal, headers: { Accept: "text/event-stream" } });
+      for await (const change of readEvents(response)) if ((await hear(change)) === true) return;
+    } catch (error) {
+      if (isFinal(error)) throw error;
+    } finally {
+      connection.abort();
+    }
+    await pause(RECONNECT_AFTER, leaving);
+  }
 }
 
 /**
  * @param {Response} response
- * @returns {AsyncGenerator<RunEvent, void>}
+ * @returns {AsyncGenerator<Change, void>}
  */
 async function* readEvents(response) {
+  yield { type: "open" };
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-  let [unfinished, type, data, id] = ["", "", "", ""];
+  let [unfinished, type, data] = ["", "", ""];
   for (let read = await reader?.read(); read && !read.done; read = await reader?.read()) {
     const lines = read.value.split("\n");
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop() ?? "";
     for (const line of lines) {
       if (line.startsWith("data:")) data += line.slice(5);
-      else if (line.startsWith("id:")) id = line.slice(3);
       else if (line.startsWith("event:")) type = line.slice(6).trim();
       else if (line === "" && data) {
-        const body = /** @type {Fields & {error: Fault}} */ (parseJson(data));
-        if (type === "error") throw new Error(body.error.message);
-        yield/** @type {RunEvent} */ ({
-          ...(type === "run" ? { info: body } : body),
-          type,
-          id: id ? Number(id) : undefined,
-        });
-        [type, data, id] = ["", "", ""];
+        if (type === "error") return;
+        yield/** @type {Change} */ ({ type, data: parseJson(data) });
+        [type, data] = ["", ""];
       }
     }
   }

@@ -69,6 +69,33 @@ export function refill(parent) {
   };
 }
 
+/**
+ * A function that gives each key one element, which is filled anew only when its version differs. Those that are not
+ * asked for between two calls of `sweep` are forgotten.
+ */
+export function keptElements() {
+  /** @type {Map<string, {element: HTMLElement, show: ReturnType<typeof refill>}>[]} */
+  let [earlier, latest] = [new Map(), new Map()];
+  return {
+    /**
+     * @param {string} key
+     * @param {() => HTMLElement} create
+     */
+    get(key, create) {
+      let kept = latest.get(key) ?? earlier.get(key);
+      if (!kept) {
+        const element = create();
+        kept = { element, show: refill(element) };
+      }
+      latest.set(key, kept);
+      return kept;
+    },
+    sweep() {
+      [earlier, latest] = [latest, new Map()];
+    },
+  };
+}
+
 let lastId = 0;
 
 export function uniqueId() {

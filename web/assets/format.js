@@ -65,6 +65,24 @@ export function excerpt(text, most) {
   return text.length > most ? `${text.slice(0, most - 1).replace(/[\ud800-\udbff]$/, "")}…` : text;
 }
 
+/**
+ * Whether the text has each word of a search, whatever joins them: `tree of thoughts` finds `tree_of_thoughts`.
+ * @param {string} text
+ * @param {string} sought
+ */
+export function hasWords(text, sought) {
+  const lower = text.toLowerCase();
+  return sought
+    .toLowerCase()
+    .split(/[\s_-]+/)
+    .every((word) => lower.includes(word));
+}
+
+/** @param {number} bytes */
+export function randomHex(bytes) {
+  return [...crypto.getRandomValues(new Uint8Array(bytes))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
 /** @param {unknown} error */
 export function reason(error) {
   return error instanceof Error ? error.message : String(error);

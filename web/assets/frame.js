@@ -21,6 +21,7 @@ export function createFrame() {
     h("a", { href: link(["flows"]) }, icon("flow"), "Flows"),
     h("a", { href: link(["runs"]) }, icon("runs"), "Runs"),
     h("a", { href: link(["inbox"]) }, icon("inbox"), "Inbox", badge),
+    h("a", { href: link(["usage"]) }, icon("usage"), "Usage"),
   ];
   const logo = h("img", {
     src: new URL("icon.svg", import.meta.url).href,

@@ -10,6 +10,7 @@ import { inboxView } from "./views/inbox.js";
 import { instanceView } from "./views/instance.js";
 import { runView } from "./views/run.js";
 import { runsView } from "./views/runs.js";
+import { usageView } from "./views/usage.js";
 
 const frame = createFrame();
 let visit = new AbortController();
@@ -21,6 +22,7 @@ function open(place) {
   if (section === "flows") return name ? instanceView(place) : flowsView(place);
   if (section === "runs") return name ? runView(place) : runsView(place);
   if (section === "inbox") return inboxView(place);
+  if (section === "usage") return usageView(place);
   throw new Error("There is no such page.");
 }
 

@@ -25,9 +25,9 @@ export async function whenVisible() {
  * @param {() => Promise<unknown>} work
  * @param {AbortSignal} signal
  */
-export async function poll(work, signal) {
+export async function poll(work, signal, milliseconds = 4000) {
   for (;;) {
-    await pause(4000, signal);
+    await pause(milliseconds, signal);
     await whenVisible();
     if (signal.aborted) return;
     await work().catch(() => {});

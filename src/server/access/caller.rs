@@ -21,6 +21,8 @@ pub(in crate::server) struct Caller {
     /// `None` for a key.
     pub token_expires_at: Option<Timestamp>,
     pub secrets: Option<RequestSecrets>,
+    /// Whether a key has asked for more than the user is shown.
+    pub(super) sees_all: bool,
 }
 
 impl<S: Sync> FromRequestParts<S> for Caller {
@@ -48,7 +50,17 @@ impl Caller {
     }
 
     pub fn viewer(&self) -> Viewer {
-        self.end_user().cloned().map_or(Viewer::Operator, Viewer::Owner)
+        match self.end_user() {
+            Some(user) => Viewer::Owner(user.clone()),
+            None if self.sees_all => Viewer::Developer,
+            None => Viewer::Operator,
+        }
+    }
+
+    /// From now on the caller is shown whole runs, which takes a key.
+    pub fn see_all(&mut self) -> Result<(), Refusal> {
+        self.sees_all = true;
+        self.end_user().map_or(Ok(()), |_| Err(super::needs_key("`view=all`")))
     }
 
     pub fn address(&self, flow: &str, id: &str) -> Result<Address> {

@@ -58,6 +58,10 @@ fn unauthorized(why: impl std::fmt::Display) -> Refusal {
     Refusal::new(StatusCode::UNAUTHORIZED, "unauthorized", why)
 }
 
+fn needs_key(what: &str) -> Refusal {
+    Refusal::new(StatusCode::FORBIDDEN, "forbidden", format_args!("{what} needs a key, not a user's token"))
+}
+
 fn acted_for(headers: &HeaderMap) -> Result<Option<Arc<User>>, Refusal> {
     let text = |name| {
         let text = headers.get(name).map(|value| str::from_utf8(value.as_bytes())).transpose();
@@ -111,7 +115,7 @@ pub(super) async fn admit(api: Shared, mut request: Request, next: Next) -> Resu
 /// Closes a route to end users' tokens.
 pub(super) async fn keys_alone(caller: Caller, request: Request, next: Next) -> Result<Response, Refusal> {
     match caller.end_user() {
-        Some(_) => Err(Refusal::new(StatusCode::FORBIDDEN, "forbidden", "this route needs a key, not a user's token")),
+        Some(_) => Err(needs_key("this route")),
         None => Ok(next.run(request).await),
     }
 }

@@ -142,7 +142,12 @@ impl Tokens {
         let user = User::new(&name("sub")?).map_err(unfit)?.with_roles(roles);
         let expiry =
             Timestamp::from_millis(((claims["exp"].as_f64().unwrap_or_default() + LEEWAY_SECONDS as f64) * 1e3) as u64);
-        Ok(Caller { tenant: tenant.into(), user: Some(user.into()), token_expires_at: Some(expiry), secrets: None })
+        Ok(Caller {
+            tenant: tenant.into(),
+            user: Some(user.into()),
+            token_expires_at: Some(expiry),
+            ..Caller::default()
+        })
     }
 }
 

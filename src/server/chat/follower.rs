@@ -32,11 +32,6 @@ impl Follower {
         Self { runtime, caller, events, view, earlier_words: Vec::new(), known: Known::Nothing }
     }
 
-    /// Shows also what the user is not shown.
-    pub fn seeing_all(self) -> Self {
-        Self { view: View::new(self.id(), crate::view::Viewer::Developer), ..self }
-    }
-
     /// For a run that may be in the middle of a reply.
     pub async fn catching_up(self) -> Result<Self> {
         Ok(Self { earlier_words: self.run().words().await?, ..self })

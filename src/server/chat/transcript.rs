@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use axum::Json;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::message::text_field;
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
         listing::{Page, Paging, position},
         refusal::Query,
     },
-    view::{Part, View},
+    view::{Part, View, Viewer},
 };
 
 /// A run's message, or its reply.
@@ -35,6 +35,27 @@ pub(in crate::server) struct Item {
     /// Why the run failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<Error>,
+    /// With `view=all`, a message has its run object, and in that all of its fields.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    info: Option<Box<RunInfo>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(in crate::server) struct Sight {
+    /// With `all`, a key is shown every model and effect, and not only what is meant for the user.
+    view: Option<All>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum All {
+    All,
+}
+
+impl Sight {
+    pub fn grant(self, caller: &mut Caller) -> Result<(), Refusal> {
+        self.view.map_or(Ok(()), |All::All| caller.see_all())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
@@ -49,7 +70,7 @@ pub(in crate::server) enum Speaker {
 impl Item {
     fn new(run: &RunInfo, role: Speaker, parts: Vec<Part>) -> Self {
         let error = run.error.clone().filter(|_| run.status == Status::Failed);
-        Self { run: run.id, role, status: run.status, parts, at: Some(run.accepted_at), error }
+        Self { run: run.id, role, status: run.status, parts, at: Some(run.accepted_at), error, info: None }
     }
 
     pub fn is_imported(&self) -> bool {
@@ -65,8 +86,10 @@ impl Item {
         let words = message[field].as_str().map_or_else(|| message.to_string(), Into::into);
         let words = (!message.is_empty() && !words.is_empty()).then(|| Part::text(&words));
         let role = if run.is_from_flow { Speaker::Flow } else { Speaker::User };
+        let mut info = matches!(caller.viewer(), Viewer::Developer).then(|| Box::new(run.clone()));
+        info.iter_mut().for_each(|info| info.message = Some(message.clone()));
         (role == Speaker::User || caller.end_user().is_none())
-            .then(|| Self::new(run, role, Part::files_of(message).chain(words).collect()))
+            .then(|| Self { info, ..Self::new(run, role, Part::files_of(message).chain(words).collect()) })
     }
 }
 
@@ -77,10 +100,12 @@ pub(super) fn field_of(api: &Api, flow: &str) -> String {
 
 pub(in crate::server) async fn show(
     api: Shared,
-    own: OwnInstance,
+    mut own: OwnInstance,
+    Query(sight): Query<Sight>,
     Query(order): Query<Ordering>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Item>>, Refusal> {
+    sight.grant(&mut own.caller)?;
     let after = paging.after.as_deref().map(position).transpose()?;
     Ok(Json(page(&api, &own, after, order.is_recent_first(), paging.limit()?).await?.ok_or_else(|| own.absent())?))
 }
@@ -142,7 +167,7 @@ async fn imported(instance: &Instance) -> Result<Vec<Item>> {
             _ => return None,
         };
         let parts = Part::files_of(&Message::of(&turn).ok()?).chain([Part::text(&turn.text)]).collect();
-        Some(Item { run, role, status: Status::Done, parts, at: None, error: None })
+        Some(Item { run, role, status: Status::Done, parts, at: None, error: None, info: None })
     };
     Ok(history(&state).into_iter().flatten().filter_map(item).collect())
 }

@@ -10,13 +10,14 @@ use serde_json::json;
 use super::{
     Follower,
     message::unfinished_runs,
-    transcript::{Item, field_of},
+    transcript::{Item, Sight, field_of},
 };
 use crate::{
     Id, Result, RunFilter, RunInfo, Timestamp,
     server::{
         Api, Refusal, Shared,
         access::{Caller, OwnInstance, OwnRun},
+        refusal::Query,
         reply::error_frame,
         seats::Seat,
     },
@@ -51,14 +52,20 @@ pub(in crate::server) fn of_run(seat: Seat, follower: Follower) -> Response {
 /// All that is said and done in a run, from its start to its end.
 pub(in crate::server) async fn of_whole_run(
     api: Shared,
-    caller: Caller,
+    mut caller: Caller,
     OwnRun(run): OwnRun,
 ) -> Result<Response, Refusal> {
+    caller.see_all()?;
     let (seat, events) = (api.seats.take(&caller)?, run.events().await?.past_waits());
-    Ok(of_run(seat, Follower::new(api.runtime.clone(), caller, events).seeing_all().catching_up().await?))
+    Ok(of_run(seat, Follower::new(api.runtime.clone(), caller, events).catching_up().await?))
 }
 
-pub(in crate::server) async fn of_instance(api: Shared, own: OwnInstance) -> Result<Response, Refusal> {
+pub(in crate::server) async fn of_instance(
+    api: Shared,
+    mut own: OwnInstance,
+    Query(sight): Query<Sight>,
+) -> Result<Response, Refusal> {
+    sight.grant(&mut own.caller)?;
     // A tab may listen before its first message.
     if own.instance.card().await?.is_none() {
         own.check_offered(&api)?;

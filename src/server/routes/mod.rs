@@ -89,10 +89,12 @@ fn conversations() -> Vec<Route> {
         Route::new(Method::GET, "/v1/flows/{flow}/instances/{id}/transcript", transcript::show)
             .about("getTranscript", "The conversation as its user sees it, oldest first; `limit` counts runs")
             .query::<instances::Ordering>()
+            .query::<transcript::Sight>()
             .page::<transcript::Item>()
             .for_users(),
         Route::new(Method::GET, "/v1/flows/{flow}/instances/{id}/events", updates::of_instance)
             .about("followInstance", "The transcript's changes, across runs")
+            .query::<transcript::Sight>()
             .replying(Reply::Events("The events `reset`, `item`, `part`, `delta` and `run`"))
             .for_users(),
         Route::new(Method::POST, "/v1/flows/{flow}/ai-sdk", ai_sdk::send)

@@ -164,7 +164,7 @@ impl Request for Packed {
             &letter_bodies, &expiry_of, &expiry_seqs, &expired_of, &expired_runs,
         ];
         let kept = match letter_of.is_empty() && expiry_of.is_empty() {
-            true if card_of.is_empty() && spent_of.is_empty() => pool.once(KEEP, first).await?,
+            true if card_of.is_empty() && spent_of.is_empty() && drawn_of.is_empty() => pool.once(KEEP, first).await?,
             true => pool.once(KEEP_WITH_ACCOUNTS, &[first, second].concat()).await?,
             false => pool.once(KEEP_ALL, &[first, second, rest].concat()).await?,
         };

@@ -17,7 +17,8 @@ import { arrange } from "./layers.js";
  * @property {number} width
  * @property {number} height
  * @property {Map<string, Shape>} children
- * @property {{element: SVGGElement, ends: Shape[]}[]} arrows
+ * @property {string} kind
+ * @property {{element: SVGGElement, edge: Edge}[]} arrows
  */
 
 const LEAF_HEIGHT = 48;
@@ -30,7 +31,7 @@ const ruler = new OffscreenCanvas(1, 1).getContext("2d");
  * @param {string} text
  * @param {string} font As in the style sheet.
  */
-function measure(text, font) {
+export function measure(text, font) {
   if (!ruler) return text.length * 8;
   ruler.font = `${font} ${getComputedStyle(document.body).fontFamily}`;
   return Math.ceil(ruler.measureText(text).width);
@@ -68,7 +69,7 @@ export function draw(outline, name) {
   const element = svg(
     "g",
     { class: `shape ${isLeaf ? "leaf" : "frame"}${name === "on_error" ? " rescue" : ""}`, "data-name": name },
-    name === "*" && svg("rect", { class: "box", x: 5, y: 5, width, height, rx: 10 }),
+    name === "*" && isLeaf && svg("rect", { class: "box", x: 5, y: 5, width, height, rx: 10 }),
     svg("rect", { class: "box", width, height, rx: 10 }),
     !isLeaf && svg("path", { class: "rule", d: `M1 ${HEADER}H${width - 1}` }),
     head,
@@ -79,6 +80,7 @@ export function draw(outline, name) {
     head,
     tally,
     label: `${titleOf(name)}, ${outline.kind}`,
+    kind: outline.kind,
     width,
     height,
     children,
@@ -127,9 +129,9 @@ function drawBody({ edges }, children) {
 
 /**
  * @param {Edge[]} edges
- * @param {Map<string, Shape>} children
+ * @param {Map<string, {element: SVGGElement, width: number, height: number}>} children
  */
-function drawGraph(edges, children) {
+export function drawGraph(edges, children) {
   const [names, shapes, dot] = [[...children.keys()], [...children.values()], { width: 0, height: 0 }];
   const wanted = edges.map(({ from, to, label }) => {
     const text = excerpt(label.replace(/\{\{\s*|\s*\}\}/g, "").replace(/\s+/g, " "), edges.length > 2 ? 30 : 40);
@@ -154,7 +156,7 @@ function drawGraph(edges, children) {
     const [line, head] = from === to ? loop(points) : [curve(points), arrowhead(points)];
     const tip = to <= names.length && svg("path", { class: "tip", d: head });
     const element = svg("g", "arrow", svg("path", { class: "line", d: line }), tip, text && move(tag, middle));
-    return { element, ends: [shapes[from - 1], shapes[to - 1]].filter(Boolean) };
+    return { element, edge: edges[place] };
   });
   const element = svg(
     "g",

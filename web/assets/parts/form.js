@@ -1,30 +1,33 @@
 // A form made from the JSON Schema of a message or an answer.
 
-import { fill, h, uniqueId } from "../dom.js";
-import { reason } from "../format.js";
-import { isFields, parseJson } from "../json.js";
+import { fill, h } from "../dom.js";
+import { isFields } from "../json.js";
+import { controlFor, readJson } from "./controls.js";
 import { field, onSubmit, toggle } from "./widgets.js";
+
+/** @import { Control } from "./controls.js" */
 
 /** A flow that declares no input takes any fields, and most such flows read `text`. @type {Schema} */
 const UNDECLARED = { properties: { text: { type: "string" } } };
 
-/** More choices than these go in a menu. */
-const MOST_BUTTONS = 4;
-
-/** @typedef {{element: HTMLElement & {value?: string}, read: () => unknown}} Control */
+/** What has been typed in each form, by its name. @type {Map<string, {values: (string | boolean)[], isJson: boolean}>} */
+const drafts = new Map();
 
 /**
  * @param {object} options
  * @param {Schema | null} options.schema
- * @param {string} options.action The words on the button.
- * @param {(fields: Fields) => Promise<unknown>} options.submit
+ * @param {() => string} options.name A later form of this name begins with what was typed in this one.
+ * @param {HTMLElement[]} options.buttons
+ * @param {(fields: Fields, choice: string) => Promise<unknown>} options.submit
+ * @param {Fields} [options.values] What the fields begin with.
+ * @param {boolean} [options.isOpen] Shows the optional fields as it does the others.
  * @param {HTMLElement} [options.extra] A further field, shown among the optional ones.
  */
-export function schemaForm({ schema, action, submit, extra }) {
+export function schemaForm({ schema, name, buttons, submit, values, isOpen, extra }) {
   const { properties = {}, required = [] } = schema?.properties ? schema : UNDECLARED;
   const controls = Object.entries(properties).map(([name, type]) => {
     const control = controlFor(name, type, required.includes(name));
-    const isMain = required.includes(name) || Object.keys(properties).length === 1;
+    const isMain = isOpen || required.includes(name) || Object.keys(properties).length === 1;
     return { ...control, name, isMain, row: field(type.title ?? name, control.element, type.description) };
   });
   const rows = (/** @type {boolean} */ main) => controls.filter(({ isMain }) => isMain === main).map(({ row }) => row);
@@ -37,32 +40,79 @@ export function schemaForm({ schema, action, submit, extra }) {
   const fields = h("fieldset", "stack", ...rows(true), optional);
   const json = h("textarea", { class: "mono", spellcheck: "false" });
   const asJson = h("fieldset", { hidden: true, disabled: true }, field("Fields as JSON", json));
-
-  const readFields = () => Object.fromEntries(controls.map(({ name, read }) => [name, read()]));
   const form = h("form", "stack schema-form", fields, asJson);
-  const problem = onSubmit(form, async () => {
-    const message = asJson.hidden ? readFields() : readJson("The message", json.value);
+
+  const read = () =>
+    asJson.hidden
+      ? Object.fromEntries(controls.map(({ name, read }) => [name, read()]))
+      : readJson("The message", json.value);
+  /** @param {Fields} message */
+  function write(message) {
+    for (const control of controls) control.write(message[control.name]);
+    [json.value, jsonStandsFor] = [JSON.stringify(message, null, 2), draft(controls)];
+    remember();
+  }
+  const problem = onSubmit(form, async (choice) => {
+    const message = read();
     if (!isFields(message)) throw new Error('The message must be a JSON object, such as {"text": "Hello"}.');
-    await submit(message);
-    for (const { isMain, element } of controls)
-      if (isMain && element instanceof HTMLTextAreaElement) element.value = "";
+    const boxes = controls.flatMap(({ isMain, element }) =>
+      isMain && element instanceof HTMLTextAreaElement ? [element] : [],
+    );
+    const [sent, nameThen] = [boxes.map(({ value }) => value), name()];
+    await submit(message, choice);
+    // The user may have typed on while the message was on its way.
+    for (const [place, box] of boxes.entries())
+      if (box.value.startsWith(sent[place])) box.value = box.value.slice(sent[place].length);
+    drafts.delete(nameThen);
+    remember();
   });
 
-  const options = toggle("Options", !optional.hidden, (on) => {
-    optional.hidden = !on;
-  });
+  /** The fields as they were when the JSON last agreed with them. Until they change, the JSON stays as it was typed. */
+  let jsonStandsFor = "";
   const jsonSwitch = toggle("JSON", false, (on) => {
-    if (on) json.value = draft(controls);
+    if (on && draft(controls) !== jsonStandsFor) json.value = draft(controls);
+    if (!on && json.value !== draft(controls)) takeOver(json.value, controls);
+    jsonStandsFor = draft(controls);
     fields.hidden = fields.disabled = on;
     asJson.hidden = asJson.disabled = !on;
     fill(problem);
   });
+  const options = toggle("Options", !optional.hidden, (on) => {
+    optional.hidden = !on;
+  });
   options.hidden = optional.childElementCount === 0;
-  form.append(problem, h("div", "row", options, jsonSwitch, h("button", "primary push", action)));
+  form.append(problem, h("div", "row", options, jsonSwitch, h("span", "row push", ...buttons)));
+
+  const inputs = /** @type {HTMLInputElement[]} */ ([
+    json,
+    ...controls.flatMap(({ row }) => [...row.querySelectorAll("input, select, textarea")]),
+  ]);
+  const propertyOf = (/** @type {HTMLInputElement} */ input) => (input.type === "radio" ? "checked" : "value");
+  function remember() {
+    drafts.set(name(), { values: inputs.map((input) => input[propertyOf(input)]), isJson: !asJson.hidden });
+  }
+  const earlier = drafts.get(name());
+  if (earlier?.values.length === inputs.length) {
+    if (earlier.isJson) jsonSwitch.click();
+    for (const [place, input] of inputs.entries()) Object.assign(input, { [propertyOf(input)]: earlier.values[place] });
+  } else if (values) write(values);
+  for (const event of ["input", "click"]) form.addEventListener(event, remember);
   // The browser cannot point at a mistake in a field that is hidden.
   optional.addEventListener("invalid", () => optional.hidden && options.click(), true);
   form.addEventListener("keydown", (event) => sendOnEnter(event, form));
-  return form;
+  return { element: form, write };
+}
+
+/**
+ * JSON that does not parse yet leaves the fields as they are.
+ * @param {string} json
+ * @param {(Control & {name: string})[]} controls
+ */
+function takeOver(json, controls) {
+  try {
+    const message = readJson("The message", json);
+    if (isFields(message)) for (const { name, write } of controls) write(message[name]);
+  } catch {}
 }
 
 /**
@@ -92,81 +142,4 @@ function draft(controls) {
     }
   });
   return JSON.stringify(Object.fromEntries(entries), null, 2);
-}
-
-/**
- * A control that is left empty reads as `undefined`, so that the server applies the default.
- * @param {string} name
- * @param {Schema} schema
- * @param {boolean} required
- * @returns {Control}
- */
-function controlFor(name, schema, required) {
-  const fallback = schema.default ?? "";
-  const placeholder = typeof fallback === "string" ? fallback : JSON.stringify(fallback);
-  const choices = schema.enum ?? (schema.type === "boolean" ? [true, false] : null);
-  if (choices && required && choices.length <= MOST_BUTTONS) return choiceButtons(name, choices);
-  if (choices) {
-    const unset = h("option", {}, required ? "Choose…" : `Default${placeholder && `: ${wordFor(fallback)}`}`);
-    unset.value = "";
-    const element = h("select", { required }, unset, ...choices.map((choice) => h("option", {}, wordFor(choice))));
-    return { element, read: () => choices[element.selectedIndex - 1] };
-  }
-  if (schema.type === "integer" || schema.type === "number") {
-    const step = schema.type === "integer" ? 1 : "any";
-    const element = h("input", {
-      type: "number",
-      required,
-      placeholder,
-      step,
-      min: schema.minimum,
-      max: schema.maximum,
-    });
-    const read = () => (/^-?[1-9]\d*$/.test(element.value) ? parseJson(element.value) : element.valueAsNumber);
-    return { element, read: () => (element.value ? read() : undefined) };
-  }
-  if (schema.type === "string") {
-    const element = h("textarea", { rows: 1, required, placeholder });
-    return { element, read: () => element.value || undefined };
-  }
-  const example = schema.type === "array" ? "[…] as JSON" : schema.type === "object" ? "{…} as JSON" : "JSON";
-  const element = h("textarea", {
-    class: "mono",
-    rows: 1,
-    required,
-    placeholder: placeholder || example,
-    spellcheck: "false",
-  });
-  return { element, read: () => (element.value.trim() ? readJson(name, element.value) : undefined) };
-}
-
-/**
- * @param {string} name
- * @param {unknown[]} choices
- * @returns {Control}
- */
-function choiceButtons(name, choices) {
-  const group = uniqueId();
-  const radios = choices.map(() => h("input", { type: "radio", name: group, required: true }));
-  const labels = radios.map((radio, place) => h("label", "button", radio, wordFor(choices[place])));
-  const element = h("div", { class: "row choices", role: "radiogroup", "aria-label": name }, ...labels);
-  return { element, read: () => choices[radios.findIndex(({ checked }) => checked)] };
-}
-
-/** @param {unknown} choice */
-function wordFor(choice) {
-  if (typeof choice === "boolean") return choice ? "Yes" : "No";
-  return typeof choice === "string" ? choice : JSON.stringify(choice);
-}
-
-/**
- * @param {string} name
- * @param {string} text
- */
-export function readJson(name, text) {
-  try {
-    return parseJson(text);
-  } catch (error) {
-    throw new Error(`${name} must be JSON, with text in double quotes: ${reason(error)}`);
-  }
 }

@@ -14,6 +14,7 @@ const PATHS = {
   circular: "M13.2 7A5.3 5.3 0 0 0 3.5 5M2.8 9a5.3 5.3 0 0 0 9.7 2M3 2v3.3h3.3M13 14v-3.3H9.7",
   code: "M5.5 4.5L2 8l3.5 3.5M10.5 4.5L14 8l-3.5 3.5",
   effect: "M9 1.8L3.5 9H8l-1 5.2L12.5 7H8z",
+  edit: "M2.5 13.5l.7-3.2L11 2.5 13.5 5l-7.8 7.8zM9.5 4L12 6.5",
   erase: "M2.5 4.5h11M6 4.5V2.5h4v2M4 4.5l.6 9h6.8l.6-9",
   fixed_reply: "M6 3.5L2.5 7 6 10.5M2.5 7H10a3.5 3.5 0 0 1 3.5 3.5v2",
   flow: "M1.8 6h4v4h-4zM10.2 2h4v4h-4zM10.2 10h4v4h-4zM5.8 8H8M10.2 4H8v8h2.2",
@@ -35,6 +36,7 @@ const PATHS = {
   sequential: "M2 2h6v3H2zM5 6.5h6v3H5zM8 11h6v3H8z",
   sleep: `${RING}M8 4.7V8l2.3 1.5`,
   stop: "M4 4h8v8H4z",
+  usage: "M2 13.5h12M4 11V8M8 11V3M12 11V6",
 };
 
 /** @typedef {keyof typeof PATHS} IconName */
@@ -45,6 +47,7 @@ const ALIKE = new Map([
   ["code_test", "code"],
   ["generator_critic", "circular"],
   ["mcp", "effect"],
+  ["publish", "send"],
   ["question", "human"],
   ["remote", "send"],
   ["tell", "send"],

@@ -8,6 +8,11 @@ const SHOWN_CHARACTERS = 20_000;
 const SHOWN_ITEMS = 50;
 const OPEN_DEPTH = 3;
 
+/** On a line of its own, or right after a list's mark. */
+const FENCE = /(?:\n{0,2}^[ \t]*|(?<=^[ \t]*(?:[-*]|\d+\.)) +)```[^`\n]*$\n{0,2}/m;
+/** Stars are emphasis only at the outer edges of words, so that `2**3 + 4**2` stays as it is. */
+const EMPHASIS = /(`[^`\n]+`|(?<=^|[\s"'“])\*\*[^*\s](?:[^*\n]*[^*\s])?\*\*(?![\w(])|^#{1,4} .+$)/m;
+
 /**
  * @param {unknown} value
  * @param {number} [depth]
@@ -78,15 +83,22 @@ export function showText(text, arrange = (whole) => [whole]) {
  */
 export function showProse(text) {
   return showText(text, (part) =>
-    part
-      .split(/\n{0,2}^```.*$\n{0,2}/m)
-      .flatMap((block, place) => (place % 2 ? [h("pre", {}, block)] : emphasise(block))),
+    part.split(FENCE).flatMap((block, place) => (place % 2 ? [h("pre", {}, unindented(block))] : emphasise(block))),
   );
+}
+
+/**
+ * A fence within a list is indented, and so is its code.
+ * @param {string} code
+ */
+function unindented(code) {
+  const depth = Math.min(...(code.match(/^ *(?=\S)/gm) ?? [""]).map((indent) => indent.length));
+  return code.replace(new RegExp(`^ {${depth}}`, "gm"), "");
 }
 
 /** @param {string} text */
 export function emphasise(text) {
-  return text.split(/(`[^`\n]+`|\*\*[^*\s][^*\n]*\*\*|^#{1,4} .+$)/m).map((piece, place) => {
+  return text.split(EMPHASIS).map((piece, place) => {
     if (place % 2 === 0) return piece;
     if (piece.startsWith("`")) return h("code", {}, piece.slice(1, -1));
     return h("strong", {}, piece.startsWith("#") ? piece.replace(/^#+ /, "") : piece.slice(2, -2));
@@ -94,10 +106,10 @@ export function emphasise(text) {
 }
 
 /**
- * A message's fields, or just its text where that is all that it has.
+ * A message's fields, or just its text where that is all that it has. Either is shown to the letter.
  * @param {unknown} message
  */
 export function showMessage(message) {
   const isText = isFields(message) && Object.keys(message).length === 1 && typeof message.text === "string";
-  return isText && message.text ? showProse(String(message.text)) : showValue(message);
+  return showValue(isText ? message.text : message);
 }

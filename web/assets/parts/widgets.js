@@ -8,9 +8,15 @@ import { emphasise } from "./value.js";
 /** @import { Child } from "../dom.js" */
 /** @import { IconName } from "./icons.js" */
 
-/** @param {Status} status */
-export function statusBadge(status) {
-  return h("span", { class: "status", "data-state": status }, status);
+/** How long a button that has just appeared ignores clicks, which were meant for the one that was there before. */
+const SETTLING = 700;
+
+/**
+ * @param {Status} status
+ * @param {string} [words]
+ */
+export function statusBadge(status, words = status) {
+  return h("span", { class: "status", "data-state": status }, words);
 }
 
 /** @param {number} moment */
@@ -64,6 +70,19 @@ export function actionButton(name, label, work) {
   return button;
 }
 
+/**
+ * Shows or hides an action's button.
+ * @param {HTMLElement} button
+ * @param {boolean} isOffered
+ */
+export function offer(button, isOffered) {
+  if (isOffered && button.hidden && button.isConnected) {
+    button.ariaDisabled = "true";
+    setTimeout(() => button.removeAttribute("aria-disabled"), SETTLING);
+  }
+  button.hidden = !isOffered;
+}
+
 /** @param {unknown} error */
 export function toast(error) {
   if (error instanceof DOMException && error.name === "AbortError") return;
@@ -78,7 +97,7 @@ export function toast(error) {
 /**
  * Makes a form do the work when it is submitted, once at a time. Returns the element that tells of a failure.
  * @param {HTMLFormElement} form
- * @param {() => Promise<unknown>} work
+ * @param {(choice: string) => Promise<unknown>} work Given the value of the button that was pressed.
  */
 export function onSubmit(form, work) {
   const problem = h("p", { class: "problem", role: "alert" });
@@ -87,7 +106,10 @@ export function onSubmit(form, work) {
     if (form.ariaBusy) return;
     form.ariaBusy = "true";
     fill(problem);
-    await work().catch((error) => fill(problem, reason(error)));
+    await work(event.submitter?.getAttribute("value") ?? "").catch((error) => {
+      fill(problem, reason(error));
+      problem.scrollIntoView({ block: "nearest" });
+    });
     form.ariaBusy = null;
   });
   return problem;

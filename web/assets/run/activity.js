@@ -1,92 +1,63 @@
-// Which flows a run has called, how often, and which are at work.
+// Which flows a run has called, how often, in what order, and which are at work.
 
-/** @typedef {"running" | "waiting" | "done" | "failed" | "cancelled"} Light */
+import { hasEnded } from "./live.js";
 
-export class Activity {
-  /** The keys of each flow's calls, by its path. @type {Map<string, Set<string>>} */
-  #calls = new Map();
-  /** The effects that have not ended, by their keys. @type {Map<string, {path: string, light: Light}>} */
-  #open = new Map();
-  /** The flows whose last step went wrong. @type {Map<string, Light>} */
-  #faults = new Map();
-  #run;
+/** @import { LiveRun } from "./live.js" */
 
-  /** @param {() => Run} run */
-  constructor(run) {
-    this.#run = run;
-    this.#note("");
-  }
+/**
+ * @typedef {object} Doings
+ * @property {number} calls
+ * @property {Status} light
+ * @property {Set<string>} moves Each `FROM>TO` of its children's names. An empty name is the start or the end.
+ */
 
-  /** @param {StepEvent} event */
-  apply(event) {
-    const { call, path } = event;
-    this.#note(call);
-    if (event.type === "started" || event.type === "asked") {
-      this.#open.set(call, { path, light: event.type === "asked" ? "waiting" : "running" });
-      this.#faults.delete(path);
-    } else if (event.type === "completed") {
-      this.#open.delete(call);
-    } else if (event.type === "failed") {
-      this.#faults.set(path, event.error.code === "cancelled" ? "cancelled" : "failed");
-      // A failed effect ends only itself. A failed call cuts off all that is within it.
-      if (this.#open.delete(call)) return;
-      for (const [key, effect] of this.#open) {
-        if (!isWithin(key, call)) continue;
-        this.#open.delete(key);
-        this.#faults.set(effect.path, this.#faults.get(effect.path) ?? "cancelled");
-      }
-    } else if (event.type === "resumed") {
-      this.#faults.clear();
-    }
-  }
+/** Of several calls, the last of these that any is in counts. @type {Status[]} */
+export const URGENCY = ["queued", "done", "cancelled", "failed", "waiting", "running"];
 
-  /**
-   * Adds the calls that had no effects, of which no stored event tells.
-   * @param {Trace} trace
-   */
-  include({ spans }) {
-    for (const span of spans) this.#note(span.call);
-  }
-
-  /**
-   * A key such as `critic:2/.try/@model` names each call above a step; `.` marks a scope and `@` an effect.
-   * @param {string} key
-   */
-  #note(key) {
-    let [path, call] = [this.#run().address, ""];
-    for (const step of key ? ["", ...key.split("/")] : [""]) {
-      call = call ? `${call}/${step}` : step;
-      if (/^[.@]/.test(step)) continue;
-      if (step) path += `/${step.split(":")[0]}`;
-      this.#calls.set(path, (this.#calls.get(path) ?? new Set()).add(call));
-    }
-  }
-
-  /** @returns {Generator<{path: string, calls: number, light: Light}>} */
-  *flows() {
-    const { address, status, error } = this.#run();
-    if (status === "queued") return;
-    const lights = new Map(this.#faults);
-    for (const { path, light } of this.#open.values()) {
-      const shown = status === "running" ? light : status === "waiting" ? "waiting" : "cancelled";
-      for (const outer of enclosing(path)) if (lights.get(outer) !== "running") lights.set(outer, shown);
-    }
-    if (status === "failed") for (const outer of enclosing(error?.path ?? "")) lights.set(outer, "failed");
-    lights.set(address, status);
-    for (const [path, calls] of this.#calls) yield { path, calls: calls.size, light: lights.get(path) ?? "done" };
-  }
+/**
+ * @param {Span} span
+ * @param {Run} run
+ * @returns {Status}
+ */
+export function stateOf(span, run) {
+  if (span.call === "") return run.status;
+  if (span.error) return span.error.code === "cancelled" ? "cancelled" : "failed";
+  if (span.output !== null || (span.kind === "effect" && span.ended_at)) return "done";
+  if (hasEnded(run))
+    return `${run.error?.path}/`.startsWith(`${span.path}/`) && run.status === "failed" ? "failed" : "cancelled";
+  return span.name === "question" || span.name === "signal" ? "waiting" : run.status;
 }
 
 /**
- * Whether the step `key` is the step `outer`, or was taken within it.
- * @param {string} key
- * @param {string} outer
+ * By the flows' paths.
+ * @param {LiveRun} run
  */
-export function isWithin(key, outer) {
-  return outer === "" || key === outer || key.startsWith(`${outer}/`);
-}
-
-/** @param {string} path */
-function enclosing(path) {
-  return path.split("/").map((_, place, names) => names.slice(0, place + 1).join("/"));
+export function activityOf({ info, trace }) {
+  /** @type {Map<string, Doings>} */
+  const flows = new Map();
+  if (info.status === "queued") return flows;
+  /** The calls above the present step, each with the child that it called last. @type {{doings: Doings, state: Status, last: string}[]} */
+  const within = [];
+  const leave = (/** @type {number} */ depth) => {
+    for (const { doings, state, last } of within.splice(depth)) if (state === "done") doings.moves.add(`${last}>`);
+  };
+  for (const span of trace?.spans ?? []) {
+    leave(span.depth);
+    const [state, parent] = [stateOf(span, trace?.run ?? info), within.at(-1)];
+    if (span.kind === "effect") {
+      if (parent && state === "waiting") parent.doings.light = state;
+      continue;
+    }
+    const doings = flows.get(span.path) ?? { calls: 0, light: state, moves: new Set() };
+    // A later call that went well makes up for a failed one, but not for one that is still at work.
+    if (doings.light !== "running" && doings.light !== "waiting") doings.light = state;
+    doings.calls += 1;
+    flows.set(span.path, doings);
+    const name = span.path.slice(span.path.lastIndexOf("/") + 1);
+    parent?.doings.moves.add(`${parent.last}>${name}`);
+    if (parent) parent.last = name;
+    within.push({ doings, state, last: "" });
+  }
+  leave(0);
+  return flows.set(info.address, { calls: 1, moves: new Set(), ...flows.get(info.address), light: info.status });
 }

@@ -1,32 +1,64 @@
 // One run as a conversation: its message, who said what, and its reply.
 
-import { fill, h, refill } from "../dom.js";
-import { count, elapsed, tokens } from "../format.js";
-import { isFields, parseJson } from "../json.js";
+import { fill, h, keptElements, refill } from "../dom.js";
+import { count, shortId } from "../format.js";
+import { isFields } from "../json.js";
 import { link } from "../links.js";
-import { schemaForm } from "../parts/form.js";
-import { icon, kindIcon } from "../parts/icons.js";
-import { folded, showMessage, showProse, showText, showValue } from "../parts/value.js";
-import { actionButton, faultNote } from "../parts/widgets.js";
+import { icon } from "../parts/icons.js";
+import { folded, showMessage, showValue } from "../parts/value.js";
+import { faultNote } from "../parts/widgets.js";
 import { hasEnded } from "./live.js";
+import { avatar, captionOf, showTurn } from "./parts.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { LiveRun } from "./live.js" */
-/** @import { Turn } from "./turns.js" */
+/** @import { Turn } from "./parts.js" */
 
 const SHOWN_TURNS = 100;
 const VOICES = 6;
 
-/** @param {LiveRun} run */
-export function conversation(run) {
-  const [opening, turns, ending] = [
-    h("div", "opening"),
-    h("div", "turns"),
-    h("div", { class: "ending", "aria-live": "polite" }),
-  ];
-  const [showOpening, showEnding] = [refill(opening), refill(ending)];
-  /** @type {WeakMap<Turn, {element: HTMLElement, show: ReturnType<typeof refill>}>} */
-  const drawn = new WeakMap();
+/**
+ * The run's message, and where it came from.
+ * @param {LiveRun} run
+ */
+export function opening(run) {
+  const element = h("div", "opening stack tight");
+  const show = refill(element);
+  run.watch(() => {
+    const { message, sent_by: sender, forked_from: fork, joined } = run.info;
+    const runLink = (/** @type {string} */ id, at = "") =>
+      h("a", { href: at ? link(["runs", id, "timeline"], { at }) : link(["runs", id]) }, `run ${shortId(id)}`);
+    show(`${Boolean(message)} ${joined} ${fork?.run}`, () => [
+      fork &&
+        h(
+          "p",
+          "origin",
+          icon("fork"),
+          h(
+            "span",
+            {},
+            "Forked from ",
+            runLink(fork.run, fork.at),
+            " at ",
+            h("code", {}, fork.at || "the start"),
+            fork.given && ", which was given its reply",
+          ),
+        ),
+      sender && h("p", "origin", icon("send"), h("span", {}, "Sent by ", runLink(sender))),
+      message && h("div", "bubble", showMessage(message)),
+      joined && h("small", "push", "Steered ", runLink(joined)),
+    ]);
+  });
+  return element;
+}
+
+/**
+ * All that follows the message.
+ * @param {LiveRun} run
+ */
+export function replies(run) {
+  const [list, ending] = [h("div", "turns"), h("div", { class: "ending", "aria-live": "polite" })];
+  const [kept, showEnding] = [keptElements(), refill(ending)];
   let most = SHOWN_TURNS;
   const earlier = h("button", { class: "more", type: "button" });
   earlier.addEventListener("click", () => {
@@ -34,147 +66,101 @@ export function conversation(run) {
     update();
   });
 
-  /** @param {Turn} turn */
-  function elementOf(turn) {
-    let entry = drawn.get(turn);
-    if (!entry) {
-      const element = h("article", { class: `turn ${kindOf(turn)}`, "data-voice": turn.voice % VOICES });
-      entry = { element, show: refill(element) };
-      drawn.set(turn, entry);
-    }
-    // Of another instance's turn, only the tokens are heard, and not its end.
-    entry.element.ariaBusy = String(turn.open && turn.run === run.info.run && turn.effect !== "question");
-    // The error that ended the run is told once, at the end.
-    const error = turn.error?.message === run.info.error?.message ? undefined : turn.error;
-    entry.show(`${turn.version} ${Boolean(error)}`, () => showTurn(turn, run, error));
-    return entry.element;
+  /** @param {[string, Turn & {voice: number}]} entry */
+  function elementOf([key, turn]) {
+    const { part, thought, isBusy, sent, voice } = turn;
+    const { element, show } = kept.get(key, () => h("article", { "data-voice": voice % VOICES }));
+    const caption = kept.get(`${key} caption`, () => h("small"));
+    element.className = `turn ${part.type}-turn`;
+    element.ariaBusy = String(isBusy && part.type !== "question");
+    const version =
+      "text" in part
+        ? [part.type, part.text.length, part.cut, thought?.text.length]
+        : [part, isBusy, sent.slice(0, 6), sent.length];
+    show(JSON.stringify(version), () => showTurn(turn, run, caption.element));
+    const words = captionOf(turn, run);
+    caption.show(words, () => [words]);
+    return element;
   }
 
   function update() {
-    const { list } = run.turns;
-    const skipped = Math.max(0, list.length - most);
-    const shown = list.filter((turn, place) => place >= skipped || (turn.open && turn.question));
+    const turns = [...turnsOf(run)];
+    const skipped = Math.max(0, turns.length - most);
+    const shown = turns.filter(
+      ([, { part, isBusy }], place) => place >= skipped || (isBusy && part.type === "question"),
+    );
     earlier.textContent = `Show earlier turns (${count(skipped)})`;
-    showOpening(run.message, () => [run.message && h("div", "bubble", showMessage(run.message))]);
-    fill(turns, skipped > 0 && earlier, ...shown.map(elementOf));
-    showEnding(run.lost ?? (hasEnded(run.info) ? run.info : run.info.status), () => showOutcome(run));
+    fill(list, skipped > 0 && earlier, ...shown.map(elementOf));
+    kept.sweep();
+    showEnding(JSON.stringify([run.lost, run.info.status, run.info.ended_at, hasEnded(run.info) && turns.length]), () =>
+      showOutcome(run),
+    );
   }
 
   run.watch(update);
-  return h("section", "exchange", opening, turns, ending);
+  return h("section", "exchange", list, ending);
 }
 
 /**
- * The first letter, and the number that tells `agent1` from `agent2`.
- * @param {string} name
- */
-function initials(name) {
-  const [first = "", ...rest] = name;
-  return first.toUpperCase() + (rest.join("").match(/\d{1,2}$/)?.[0] ?? "");
-}
-
-/** @param {Turn} turn */
-function kindOf({ effect }) {
-  return effect === "model" || effect === "question" ? effect : "aside";
-}
-
-/**
- * @param {Turn} turn
+ * The parts as turns, by keys that outlast a reconnection. A model's reasoning shares the turn of its words.
  * @param {LiveRun} run
- * @param {Fault | undefined} error
- * @returns {Child[]}
  */
-function showTurn(turn, run, error) {
-  const names = turn.path.split("/");
-  const isOwn = names.slice(0, 2).join("/") === run.info.address;
-  const speaker = isOwn ? names.slice(2).join(" › ") || names[0] : turn.path;
-  const outcome = turn.error ? "failed" : turn.open || "result" in turn || !isOwn ? "" : "stopped";
-  const facts = [
-    turn.effect === "model" ? turn.nth > 1 && `turn ${turn.nth}` : turn.effect,
-    !turn.question && elapsed(turn.startedAt, turn.endedAt),
-    turn.usage && tokens(turn.usage),
-    turn.question ? outcome && "closed" : outcome,
-  ];
-  const href = link(["runs", turn.run, "timeline"], { at: turn.call });
-  const name = turn.run ? h("a", { href, title: "Show this step in the timeline" }, speaker) : h("strong", {}, speaker);
-  const header = h("header", {}, name, h("small", {}, facts.filter(Boolean).join(" · ")));
-  const initial = initials(names[2] ? names[names.length - 1] : names[0]);
-  const avatar = h(
-    "div",
-    { class: "avatar", "aria-hidden": "true" },
-    turn.effect === "model" ? initial : kindIcon(turn.effect, "effect"),
+function turnsOf({ parts, info, spans, reach }) {
+  /** @type {Map<string, Turn & {voice: number}>} */
+  const turns = new Map();
+  /** @type {Map<string | undefined, {voice: number, nth: number}>} */
+  const speakers = new Map();
+  const sendings = Map.groupBy(
+    reach.items.filter(({ sent_by }) => sent_by === info.run),
+    ({ step }) => step,
   );
-  const said = turn.effect === "model" ? showSpeech(turn) : turn.effect === "question" ? showQuestion(turn, run) : [];
-  return [avatar, h("div", "said", header, ...said, error && h("p", "problem", error.message))];
-}
-
-/**
- * @param {Turn} turn
- * @returns {Child[]}
- */
-function showSpeech({ open, text, result }) {
-  if (!result) return [open || text ? showProse(text) : null];
-  const reply = /** @type {ModelTurn} */ (result);
-  const [thought, fields] = [reply.reasoning?.text, fieldsIn(reply.text ?? "")];
-  return [
-    thought && folded("Reasoning", () => showText(thought)),
-    fields ? showValue(fields) : reply.text && showProse(reply.text),
-    ...(reply.tool_calls ?? []).map((call) =>
-      folded(`Calls ${call.name}`, () => showValue(call.malformed ?? call.arguments)),
-    ),
-    reply.finish === "length" && h("p", "notice", "The token limit cut this reply off."),
-    reply.finish === "filtered" && h("p", "notice", "The provider stopped this reply."),
-  ];
-}
-
-/**
- * The fields of a reply that follows a schema.
- * @param {string} text
- */
-function fieldsIn(text) {
-  try {
-    return text.startsWith("{") ? parseJson(text) : undefined;
-  } catch {
-    return undefined;
+  for (const [place, part] of parts.entries()) {
+    const isSpeech = "text" in part;
+    if (isSpeech && !part.text) continue;
+    const key =
+      "id" in part ? part.id : "tool_call_id" in part ? `call ${part.tool_call_id}` : (part.step ?? `part ${place}`);
+    const [earlier, speaker] = [turns.get(key)?.part, speakers.get(part.speaker) ?? { voice: speakers.size, nth: 0 }];
+    if (isSpeech) speakers.set(part.speaker, Object.assign(speaker, { nth: speaker.nth + (earlier ? 0 : 1) }));
+    // Reasoning may be told after its words, if it was missed as it came.
+    const [main, other] = part.type === "reasoning" && earlier?.type === "text" ? [earlier, part] : [part, earlier];
+    const span = spans.get(part.step ?? "?");
+    const isSpeaking = info.status === "running" && (span ? span.ended_at === null : place === parts.length - 1);
+    // A question of an instance that was asked is closed only when the run next rests.
+    const isBusy =
+      "open" in part
+        ? part.open && !hasEnded(info) && (part.step !== undefined || info.status === "waiting")
+        : isSpeech && isSpeaking;
+    const thought = other?.type === "reasoning" ? other : undefined;
+    turns.set(key, { part: main, thought, ...speaker, isBusy, sent: sendings.get(part.step ?? "") ?? [] });
   }
-}
-
-/**
- * @param {Turn} turn
- * @param {LiveRun} run
- * @returns {Child[]}
- */
-function showQuestion({ question, open, result }, run) {
-  const form =
-    open &&
-    question &&
-    schemaForm({ schema: question.schema, action: "Answer", submit: (answer) => run.answer(question, answer) });
-  const answer = result !== undefined && h("div", "bubble", showMessage(result));
-  return [h("div", open ? "asking stack" : "stack", question && showProse(question.question), form, answer)];
+  return turns;
 }
 
 /**
  * @param {LiveRun} run
  * @returns {Child[]}
  */
-function showOutcome({ info: { status, output, error }, turns, lost }) {
+function showOutcome({ info: { status, output, error, joined, continued }, parts, lost }) {
   if (lost) return [h("p", "notice", lost)];
   if (status === "queued") return [h("p", "muted", "Queued behind an earlier run of this instance.")];
   if (status === "failed" && error) return [faultNote(error)];
-  if (status !== "done" || !output) return [];
-  const spoken = turns.list.filter((turn) => turn.effect === "model");
-  const last = /** @type {ModelTurn | undefined} */ (spoken.at(-1)?.result)?.text ?? spoken.at(-1)?.text ?? "";
-  if ([{ text: last }, fieldsIn(last)].some((said) => JSON.stringify(said) === JSON.stringify(output))) return [];
-
-  const { transcript, ...rest } = output;
+  if (continued)
+    return [
+      h("p", "muted", "It goes on as ", h("a", { href: link(["runs", continued]) }, `run ${shortId(continued)}`), "."),
+    ];
+  if (status !== "done" || !output || joined) return [];
+  const said = parts.flatMap((part) => (part.type === "text" && part.text ? [part.text.trim()] : []));
+  const isSaid = typeof output.text === "string" && said.includes(output.text.trim());
+  const { transcript } = output;
   const isDebate = Array.isArray(transcript) && transcript.every((turn) => isFields(turn) && "speaker" in turn);
-  const content = isDebate
-    ? [
-        Object.keys(rest).length > 0 && showMessage(rest),
-        spoken.length > 0 ? folded("Transcript", () => showTranscript(transcript)) : showTranscript(transcript),
-      ]
-    : [showMessage(output)];
-  return [h("div", "reply stack", h("strong", "row", icon("check"), "Reply"), ...content)];
+  const rest = Object.entries(output).filter(
+    ([name]) => !(name === "text" && isSaid) && !(name === "transcript" && isDebate),
+  );
+  const content = [
+    rest.length > 0 && showMessage(Object.fromEntries(rest)),
+    isDebate && (said.length > 0 ? folded("Transcript", () => showTranscript(transcript)) : showTranscript(transcript)),
+  ];
+  return content.some(Boolean) ? [h("div", "reply stack", h("strong", "row", icon("check"), "Reply"), ...content)] : [];
 }
 
 /**
@@ -185,31 +171,23 @@ function showTranscript(transcript) {
   if (transcript.length > SHOWN_TURNS) return showValue(transcript);
   const speakers = [...new Set(transcript.map(({ speaker }) => speaker))];
   const turns = transcript.map(({ speaker, round, ...said }) =>
-    h(
-      "article",
-      { class: "turn", "data-voice": speakers.indexOf(speaker) % VOICES },
-      h("div", { class: "avatar", "aria-hidden": "true" }, initials(String(speaker))),
-      h(
-        "div",
-        "said",
-        h("header", {}, h("strong", {}, String(speaker)), h("small", {}, round ? `round ${round}` : "")),
-        showMessage(said),
-      ),
-    ),
+    plainTurn(String(speaker), round ? `round ${round}` : "", showMessage(said), speakers.indexOf(speaker)),
   );
   return h("div", "turns", ...turns);
 }
 
 /**
- * Cancel or Resume, whichever the run's status allows.
- * @param {LiveRun} run
+ * A turn that is no step of a run.
+ * @param {string} speaker
+ * @param {string} caption
+ * @param {HTMLElement} content
  */
-export function runButtons(run) {
-  const cancel = actionButton("stop", "Cancel", () => run.cancel());
-  const resume = actionButton("resume", "Resume", () => run.resume());
-  run.watch(() => {
-    cancel.hidden = hasEnded(run.info);
-    resume.hidden = !hasEnded(run.info) || run.info.status === "done";
-  });
-  return [cancel, resume];
+export function plainTurn(speaker, caption, content, voice = 0) {
+  const header = h("header", {}, h("strong", {}, speaker), h("small", {}, caption));
+  return h(
+    "article",
+    { class: "turn", "data-voice": voice % VOICES },
+    avatar({ type: "text", text: "" }, speaker),
+    h("div", "said", header, content),
+  );
 }

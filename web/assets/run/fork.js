@@ -3,7 +3,7 @@
 import { post } from "../api.js";
 import { h } from "../dom.js";
 import { link } from "../links.js";
-import { readJson } from "../parts/form.js";
+import { readJson } from "../parts/controls.js";
 import { field, openDialog } from "../parts/widgets.js";
 
 /**
@@ -16,7 +16,15 @@ export function openFork(run, span) {
   const reply = h("textarea", { class: "mono", rows: 4, spellcheck: "false" });
   const completion = /** @type {ModelTurn | null} */ (span.output);
   reply.value = isModel ? (completion?.text ?? "") : JSON.stringify(span.output ?? {}, null, 2);
-  const replyRow = field(isModel ? "The model's reply" : "The reply as JSON", reply);
+  const calls = h("textarea", { class: "mono", rows: 4, spellcheck: "false" });
+  const hasCalls = isModel && completion?.tool_calls !== undefined;
+  calls.value = JSON.stringify(completion?.tool_calls ?? [], null, 2);
+  const replyRow = h(
+    "div",
+    "stack",
+    field(isModel ? "The model's reply" : "The reply as JSON", reply),
+    hasCalls && field("Its tool calls", calls, "As JSON. With `[]`, it calls none."),
+  );
   const isGiven = () => how.selectedIndex > 0;
   replyRow.hidden = true;
   how.addEventListener("change", () => {
@@ -37,7 +45,8 @@ export function openFork(run, span) {
     ],
     action: "Fork",
     async submit() {
-      const given = () => (isModel ? { text: reply.value } : readJson("The reply", reply.value));
+      const called = () => (hasCalls ? readJson("The tool calls", calls.value) : undefined);
+      const given = () => (isModel ? { text: reply.value, tool_calls: called() } : readJson("The reply", reply.value));
       const body = { at: span.call, reply: isGiven() ? given() : undefined, id: id.value.trim() || undefined };
       location.hash = link(["runs", (await post(["runs", run.run, "fork"], body)).run]);
     },

@@ -1,52 +1,103 @@
 // All that is known of one step: its message or exact prompt, its reply, what it wrote, and what it cost.
 
-import { h } from "../dom.js";
-import { cost, elapsed, excerpt, plural, shortId, tokens } from "../format.js";
-import { link } from "../links.js";
+import { h, refill } from "../dom.js";
+import { cost, elapsed, excerpt, plural, tokens } from "../format.js";
 import { icon } from "../parts/icons.js";
 import { folded, showText, showValue } from "../parts/value.js";
-import { faultNote, statusBadge } from "../parts/widgets.js";
+import { faultNote, statusBadge, toast } from "../parts/widgets.js";
+import { stateOf } from "./activity.js";
 import { openFork } from "./fork.js";
-import { nameOf, stateOf } from "./timeline.js";
+import { showSending } from "./parts.js";
+import { highlight } from "./search.js";
+import { nameOf } from "./timeline.js";
 
 /** @import { Child } from "../dom.js" */
+/** @import { LiveRun } from "./live.js" */
 
 const SHOWN_MESSAGES = 12;
 const SHOWN_CHANGES = 20;
-const SHOWN_RUNS = 100;
+const SHOWN_RUNS = 20;
+
+/**
+ * Each section is drawn anew only when it changes, so that a busy run takes away neither a click nor a selection.
+ * @param {LiveRun} run
+ */
+export function stepPane(run) {
+  const [header, figures, body] = [
+    h("header", "row"),
+    h("div", "figures"),
+    h("div", "stack", h("p", "muted", "Reading the trace…")),
+  ];
+  const [showHeader, showFigures, showBody] = [refill(header), refill(figures), refill(body)];
+  const element = h(
+    "aside",
+    { class: "pane side step-details", "aria-label": "The chosen step", tabindex: 0 },
+    header,
+    figures,
+    body,
+  );
+  /** The chosen step, and its input once that has been fetched. @type {{span: Span, sought: string, input?: unknown} | undefined} */
+  let chosen;
+
+  /**
+   * @param {Span} span
+   * @param {string} sought
+   */
+  function show(span, sought) {
+    const isNew = chosen?.span.call !== span.call;
+    const own = Object.assign((isNew ? undefined : chosen) ?? { input: undefined }, { span, sought });
+    chosen = own;
+    if (isNew) element.scrollTo(0, 0);
+    if (isNew && span.kind === "effect" && span.input === null) {
+      run.whole(span).then(({ input }) => {
+        own.input = input;
+        if (chosen === own) show(own.span, own.sought);
+      }, toast);
+    }
+    const [state, input] = [stateOf(span, run.trace?.run ?? run.info), span.input ?? own.input];
+    const fork = () => openFork(run.info, own.span);
+    showHeader(`${span.call} ${state}`, () => [
+      h("h2", {}, nameOf(span)),
+      statusBadge(state),
+      h("button", { class: "push", type: "button", click: fork }, icon("fork"), "Fork here"),
+    ]);
+    showFigures(JSON.stringify([span.call, span.ended_at, span.usage]), () => [factsOf(span)]);
+    const sent = run.reach.items.filter((caused) => span.caused.includes(caused.run));
+    const version = [span.call, state, span.changes.length, input === undefined, sent.map(({ status }) => status)];
+    showBody(JSON.stringify(version), () => showStep({ ...span, input }, sent, run.trace?.difference));
+    highlight(body, sought);
+  }
+  return { element, show };
+}
+
+/** @param {Span} span */
+function factsOf(span) {
+  return facts({
+    Call: span.call,
+    Kind: span.kind === "call" ? span.name : "",
+    Model: span.name === "model" ? /** @type {ModelTurn | null} */ (span.output)?.model : "",
+    Time: elapsed(span.started_at, span.ended_at),
+    Tokens: tokens(span.usage),
+    Cost: cost(span.usage),
+  });
+}
 
 /**
  * @param {Span} span
- * @param {Trace} trace
+ * @param {Run[]} sent
+ * @param {Fault | null | undefined} difference
  * @returns {Child[]}
  */
-export function showStep(span, { run, difference }) {
+function showStep(span, sent, difference) {
   const isModel = span.kind === "effect" && span.name === "model";
-  const fork = h(
-    "button",
-    { class: "push", type: "button", click: () => openFork(run, span) },
-    icon("fork"),
-    "Fork here",
-  );
   const [given, got] = span.kind === "call" ? ["Message", "Reply"] : ["Input", "Result"];
-  const caused = span.caused
-    .slice(0, SHOWN_RUNS)
-    .map((id) => h("a", { class: "mono", href: link(["runs", id]) }, shortId(id)));
   return [
-    h("header", "row", h("h2", {}, nameOf(span)), statusBadge(stateOf(span, run)), fork),
-    facts({
-      Call: span.call,
-      Kind: span.kind === "call" ? span.name : "",
-      Model: isModel ? /** @type {ModelTurn | null} */ (span.output)?.model : "",
-      Time: elapsed(span.started_at, span.ended_at),
-      Tokens: tokens(span.usage),
-      Cost: cost(span.usage),
-    }),
     difference && h("p", "notice", `Prompts and messages may be missing: ${difference.message}`),
     span.error && faultNote(span.error),
     ...(isModel ? showModelCall(span) : [valueSection(given, span.input), valueSection(got, span.output)]),
     span.changes.length > 0 && section("State changes", ...showChanges(span.changes)),
-    caused.length > 0 && section(`Caused ${plural(span.caused.length, "run")}`, h("div", "row", ...caused)),
+    sent.length > 0 &&
+      section(`Caused ${plural(sent.length, "run")}`, ...sent.slice(0, SHOWN_RUNS).map((run) => showSending(run))),
   ];
 }
 

@@ -1,9 +1,10 @@
 // A run's calls and effects as a tree with a bar for each. Only the rows in sight exist, so its length does not matter.
 
-import { fill, h, uniqueId } from "../dom.js";
+import { fill, h, keptElements, uniqueId } from "../dom.js";
 import { count, elapsed, plural } from "../format.js";
 import { icon, kindIcon } from "../parts/icons.js";
-import { hasEnded } from "./live.js";
+import { stateOf } from "./activity.js";
+import { matches, snippet, soughtIn } from "./search.js";
 
 /** In pixels, as in the style sheet. */
 const ROW = 32;
@@ -17,19 +18,6 @@ const FILTERS = {
   "State changes": (span) => span.changes.length > 0,
   Errors: (span) => span.error !== null,
 };
-
-/**
- * @param {Span} span
- * @param {Run} run
- * @returns {Status}
- */
-export function stateOf(span, run) {
-  if (span.call === "") return run.status;
-  if (span.error) return span.error.code === "cancelled" ? "cancelled" : "failed";
-  if (span.output !== null || (span.kind === "effect" && span.ended_at)) return "done";
-  if (hasEnded(run)) return "cancelled";
-  return span.name === "question" || span.name === "signal" ? "waiting" : run.status;
-}
 
 /** @param {Span} span */
 export function nameOf({ kind, name, call, path }) {
@@ -46,11 +34,13 @@ export class Timeline {
   #parents = new Set();
   /** @type {Set<string>} */
   #folded = new Set();
-  /** The words that a search looks through, spelt out at the first search. @type {WeakMap<Span, string>} */
-  #words = new WeakMap();
-  /** @type {Map<Span, HTMLElement>} */
-  #drawn = new Map();
+  /** A row outlasts its step's changes, or a click that began on it would be lost. */
+  #drawn = keptElements();
   #chosen = "";
+  /** Whether the chosen step has yet to come into sight. */
+  #isOwed = false;
+  /** What the search looks for, in lower case. */
+  sought = "";
   #onChoice;
   #search = h("input", {
     type: "search",
@@ -77,7 +67,7 @@ export class Timeline {
     for (const control of [this.#search, this.#filter]) {
       control.addEventListener("input", () => {
         this.#tree.scrollTop = 0;
-        this.#list();
+        if (this.#trace) this.show(this.#trace);
       });
     }
     this.#tree.addEventListener("scroll", () => this.#draw());
@@ -94,7 +84,9 @@ export class Timeline {
     this.#parents = new Set(spans.filter((span, place) => spans[place + 1]?.depth > span.depth));
     this.#list();
     const chosen = spans.find(({ call }) => call === this.#chosen);
-    this.#onChoice(chosen ?? spans[0]);
+    if (chosen && this.#isOwed) this.#reveal();
+    this.#isOwed &&= !chosen;
+    if (chosen || !trace.next) this.#onChoice(chosen ?? spans[0]);
   }
 
   /**
@@ -102,11 +94,10 @@ export class Timeline {
    * @param {string} call
    */
   open(call) {
-    this.#chosen = call;
+    [this.#chosen, this.#isOwed] = [call, true];
     [this.#search.value, this.#filter.selectedIndex] = ["", 0];
     this.#folded.clear();
     if (this.#trace) this.show(this.#trace);
-    this.#reveal();
   }
 
   focus() {
@@ -118,7 +109,8 @@ export class Timeline {
   }
 
   #list() {
-    const [spans, sought] = [this.#trace?.spans ?? [], this.#search.value.toLowerCase()];
+    const spans = this.#trace?.spans ?? [];
+    this.sought = soughtIn(this.#search.value, spans);
     const passes = FILTERS[this.#filter.value];
     let foldedAt = Infinity;
     const isUnfolded = (/** @type {Span} */ span) => {
@@ -126,33 +118,21 @@ export class Timeline {
       foldedAt = this.#folded.has(span.call) ? span.depth : Infinity;
       return true;
     };
-    const matches = (/** @type {Span} */ span) => passes(span) && (!sought || this.#wordsOf(span).includes(sought));
-    this.#rows = spans.filter(this.#isFiltered ? matches : isUnfolded);
-    this.#total.textContent = `${this.#isFiltered ? `${count(this.#rows.length)} of ` : ""}${plural(spans.length, "step")}`;
+    this.#rows = spans.filter(this.#isFiltered ? (span) => passes(span) && matches(span, this.sought) : isUnfolded);
+    this.#total.textContent = `${this.#isFiltered ? `${count(this.#rows.length)} of ` : ""}${plural(spans.length, "step")}${this.#trace?.next ? " so far" : ""}`;
     this.#sheet.style.height = `${this.#rows.length * ROW}px`;
-    this.#drawn.clear();
     this.#draw();
-  }
-
-  /** @param {Span} span */
-  #wordsOf(span) {
-    const words =
-      this.#words.get(span) ??
-      JSON.stringify([span.call, span.name, span.input, span.output, span.error]).toLowerCase();
-    this.#words.set(span, words);
-    return words;
   }
 
   #draw() {
     const first = Math.max(0, Math.floor(this.#tree.scrollTop / ROW) - SPARE_ROWS);
     const rows = this.#rows.slice(first, first + Math.ceil(this.#tree.clientHeight / ROW) + 2 * SPARE_ROWS);
-    this.#drawn = new Map(rows.map((span, place) => [span, this.#drawn.get(span) ?? this.#row(span, first + place)]));
-    this.#tree.removeAttribute("aria-activedescendant");
-    for (const [span, row] of this.#drawn) {
-      row.ariaSelected = String(span.call === this.#chosen);
-      if (span.call === this.#chosen) this.#tree.setAttribute("aria-activedescendant", row.id);
-    }
-    fill(this.#sheet, ...this.#drawn.values());
+    const elements = rows.map((span, place) => this.#row(span, first + place));
+    const chosen = elements.find(({ ariaSelected }) => ariaSelected === "true");
+    if (chosen) this.#tree.setAttribute("aria-activedescendant", chosen.id);
+    else this.#tree.removeAttribute("aria-activedescendant");
+    fill(this.#sheet, ...elements);
+    this.#drawn.sweep();
   }
 
   /**
@@ -162,35 +142,63 @@ export class Timeline {
   #row(span, place) {
     const { run } = /** @type {Trace} */ (this.#trace);
     const [state, canFold] = [stateOf(span, run), !this.#isFiltered && this.#parents.has(span)];
-    const model = span.name === "model" ? /** @type {ModelTurn | null} */ (span.output)?.model : "";
-    const label = h(
-      "span",
-      "label",
-      h("span", { class: "fold", click: () => canFold && this.#fold(span) }, canFold && icon("chevron")),
-      state === "failed" ? icon("alert") : kindIcon(span.name, span.kind === "effect" ? "effect" : "flow"),
-      h("span", "name", this.#isFiltered && span.call ? span.call : nameOf(span)),
-      h("small", {}, span.kind === "call" ? span.name : model),
-    );
-    label.style.paddingLeft = `${this.#isFiltered ? 0 : Math.min(span.depth, MOST_INDENT) * 16}px`;
-    const spent = (span.usage.input_tokens ?? 0) + (span.usage.output_tokens ?? 0);
-    const row = h(
-      "div",
-      {
+    const { element: row } = this.#drawn.get(span.call, () => {
+      const row = h("div", {
         id: uniqueId(),
         class: `step ${span.kind}`,
         role: "treeitem",
         "aria-level": span.depth + 1,
-        "aria-expanded": canFold && String(!this.#folded.has(span.call)),
-        "data-state": state,
-        click: () => this.#choose(span),
-      },
-      label,
+      });
+      row.addEventListener("click", ({ clientX }) => this.#click(span.call, row, clientX));
+      return row;
+    });
+    row.ariaSelected = String(span.call === this.#chosen);
+    row.ariaExpanded = canFold ? String(!this.#folded.has(span.call)) : null;
+    row.dataset.state = state;
+    row.style.top = `${place * ROW}px`;
+    const spent = (span.usage.input_tokens ?? 0) + (span.usage.output_tokens ?? 0);
+    fill(
+      row,
+      this.#label(span, state, canFold),
       h("span", "figure", spent > 0 && count(spent)),
       h("span", "figure", state === "done" ? elapsed(span.started_at, span.ended_at) : state),
       h("span", "track", bar(span, run, state)),
     );
-    row.style.top = `${place * ROW}px`;
     return row;
+  }
+
+  /**
+   * @param {Span} span
+   * @param {Status} state
+   * @param {boolean} canFold
+   */
+  #label(span, state, canFold) {
+    const model = span.name === "model" ? /** @type {ModelTurn | null} */ (span.output)?.model : "";
+    const label = h(
+      "span",
+      "label",
+      h("span", "fold", canFold && icon("chevron")),
+      state === "failed" ? icon("alert") : kindIcon(span.name, span.kind === "effect" ? "effect" : "flow"),
+      h("span", "name", this.#isFiltered && span.call ? span.call : nameOf(span)),
+      h("small", {}, ...(this.sought ? snippet(span, this.sought) : [span.kind === "call" ? span.name : model])),
+    );
+    label.style.paddingLeft = `${this.#isFiltered ? 0 : Math.min(span.depth, MOST_INDENT) * 16}px`;
+    return label;
+  }
+
+  /**
+   * What is within a row takes no clicks, since it is drawn anew all the time.
+   * @param {string} call
+   * @param {HTMLElement} row
+   * @param {number} x
+   */
+  #click(call, row, x) {
+    const [span, fold] = [
+      this.#rows.find((span) => span.call === call),
+      row.querySelector(".fold")?.getBoundingClientRect(),
+    ];
+    if (span && row.ariaExpanded && fold && fold.left <= x && x <= fold.right) this.#fold(span);
+    this.#choose(span);
   }
 
   /** @param {Span} span */
@@ -202,7 +210,7 @@ export class Timeline {
   /** @param {Span | undefined} span */
   #choose(span) {
     if (!span) return;
-    this.#chosen = span.call;
+    [this.#chosen, this.#isOwed] = [span.call, false];
     this.#reveal();
     this.#onChoice(span);
   }

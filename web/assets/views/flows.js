@@ -1,6 +1,7 @@
 // The flows that the server offers.
 
 import { h } from "../dom.js";
+import { hasWords } from "../format.js";
 import { link } from "../links.js";
 import { icon, kindIcon } from "../parts/icons.js";
 import { pagedList } from "../parts/paged.js";
@@ -13,12 +14,12 @@ export async function flowsView({ signal }) {
   const none = h("p", { class: "muted", hidden: true }, "No flow matches.");
   function narrow() {
     const all = [...cards.querySelectorAll("a")];
-    for (const card of all) card.hidden = !card.textContent.toLowerCase().includes(search.value.toLowerCase());
+    for (const card of all) card.hidden = !hasWords(card.textContent, search.value);
     none.hidden = all.some((card) => !card.hidden);
   }
   const { more } = await pagedList({
     path: ["flows"],
-    query: { limit: 100 },
+    size: 1000,
     signal,
     parent: cards,
     render: card,

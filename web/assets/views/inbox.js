@@ -1,15 +1,12 @@
 // The questions that wait for a person, from all instances.
 
-import { post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { shortId } from "../format.js";
-import { QUESTIONS_CHANGED } from "../frame.js";
 import { instanceLink, link } from "../links.js";
 import { poll } from "../pacing.js";
-import { schemaForm } from "../parts/form.js";
 import { icon } from "../parts/icons.js";
 import { pagedList } from "../parts/paged.js";
-import { showProse } from "../parts/value.js";
+import { answerForm, showQuestion } from "../parts/question.js";
 import { emptyState } from "../parts/widgets.js";
 
 /** @param {Visit} visit */
@@ -22,14 +19,13 @@ export async function inboxView({ signal }) {
   );
 
   /** @param {OpenQuestion} question */
-  function render({ id, question, schema, run, address }) {
+  function render(question) {
+    const { run, address } = question;
     const runLink = (/** @type {string} */ words) => h("a", { class: "push", href: link(["runs", run]) }, words);
-    async function submit(/** @type {Fields} */ answer) {
-      await post(["questions", id, "answer"], answer);
+    async function close() {
       card.hidden = true;
       fill(answered, h("p", "success row", icon("check"), `Answered ${address}.`, runLink("Watch the run")));
       answered.focus();
-      dispatchEvent(new Event(QUESTIONS_CHANGED));
       await refresh();
     }
     const card = h(
@@ -42,8 +38,8 @@ export async function inboxView({ signal }) {
         h("a", { class: "plain", href: instanceLink(address) }, address),
         runLink(`Run ${shortId(run)}`),
       ),
-      showProse(question),
-      schemaForm({ schema, action: "Answer", submit }),
+      showQuestion(question),
+      answerForm(question, close),
     );
     return card;
   }

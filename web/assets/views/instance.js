@@ -1,69 +1,75 @@
 // A chat with one instance of a flow, beside the flow's diagram. Without an id, the first message makes a new instance.
 
-import { call } from "../api.js";
+import { call, isFinal } from "../api.js";
 import { fill, h } from "../dom.js";
+import { reason } from "../format.js";
 import { instanceLink, link } from "../links.js";
-import { poll } from "../pacing.js";
-import { schemaForm } from "../parts/form.js";
 import { icon, kindIcon } from "../parts/icons.js";
-import { pagedList } from "../parts/paged.js";
 import { emphasise } from "../parts/value.js";
-import { field, followingScroller, openDialog, timeAgo, toast } from "../parts/widgets.js";
+import { followingScroller, openDialog, toast } from "../parts/widgets.js";
+import { hasEnded } from "../run/live.js";
 import { Chat } from "./chat.js";
+import { composer } from "./composer.js";
+import { pastChats } from "./past.js";
 import { sidePane } from "./side.js";
 
 /** @param {Visit} visit */
 export async function instanceView({ parts: [, flow, givenId = ""], signal }) {
-  /** @type {Outline} */
-  const outline = await call(["flows", flow], { signal });
   let id = givenId;
-  const side = sidePane(flow, outline, () => id, signal);
-  const chat = new Chat(flow, side.show, signal);
-  const scroller = followingScroller(chat.element, id !== "");
-  const top = h("header", "top");
-
-  const named = h("input", {
-    placeholder: "Made up if left empty",
-    pattern: "(?!\\.\\.?$)[^\\/]+",
-    title: "Any name without a slash",
+  /** An instance outlives its flow's file. @type {unknown} */
+  let absence;
+  /** @type {Outline | null} */
+  const outline = await call(["flows", flow], { signal }).catch((error) => {
+    absence = error;
+    return isFinal(error) ? null : Promise.reject(error);
   });
-  const extra = id ? undefined : field("Instance id", named);
-  async function submit(/** @type {Fields} */ message) {
-    const target = id || named.value.trim() || madeUpId();
+  const past = id ? null : await pastChats(flow, signal);
+  if (!outline && !id && (!past || past.hidden)) throw absence;
 
-    await chat.send(target, message);
+  const [top, side] = [h("header", "top", heading(flow, id, outline)), sidePane(flow, outline, () => id, signal)];
+  const form = composer({ flow, schema: outline?.input ?? null, id: () => id, sent });
+  const chat = new Chat(
+    {
+      edit: form.edit,
+      regenerate: form.regenerate,
+      changed(run) {
+        side.show(run);
+        form.offerUrgency(run !== undefined && !hasEnded(run.info));
+      },
+    },
+    signal,
+  );
+  const scroller = followingScroller(chat.element, id !== "");
+  function follow() {
+    chat.welcome = welcome(flow, outline, id);
+    chat.follow(flow, id).catch(toast);
+  }
+  /** @param {string} target */
+  function sent(target) {
     scroller.follow();
-    if (id) return;
+    if (id || signal.aborted) return;
     id = target;
     history.pushState(null, "", instanceLink(`${flow}/${id}`));
-    extra?.remove();
     fill(top, heading(flow, id, outline));
-    // The id that was typed may be that of an instance with a past.
-    if (named.value) chat.load(id).catch(toast);
+    follow();
   }
-  const form = schemaForm({ schema: outline.input, action: "Send", submit, extra });
-  form.querySelector("textarea, input, select")?.setAttribute("data-first", "");
+  if (id) follow();
+  else fill(chat.element, welcome(flow, outline, id), past);
 
-  fill(top, heading(flow, id, outline));
-  if (id) await chat.load(id);
-  if (chat.element.childElementCount === 0) chat.element.append(await welcome(flow, outline, id, signal));
-  poll(async () => id && chat.load(id), signal);
-  const talk = h("div", "pane", scroller.element, h("div", "composer", form));
+  const closed = h("div", "composer", h("pre", "notice text", `This flow takes no messages: ${reason(absence)}`));
+  const talk = h("div", outline ? "pane" : "pane closed", scroller.element, outline ? form.element : closed);
   return h("div", "workspace", top, h("div", "split", talk, side.element));
-}
-
-function madeUpId() {
-  return [...crypto.getRandomValues(new Uint8Array(5))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
 /**
  * @param {string} flow
  * @param {string} id
- * @param {Outline} outline
+ * @param {Outline | null} outline
  */
-function heading(flow, id, { kind }) {
+function heading(flow, id, outline) {
   const runs = h("a", { class: "button", href: link(["runs"], { flow, instance: id }) }, icon("runs"), "Runs");
-  if (!id) return h("div", "row", h("h1", {}, flow), h("code", "chip", kind), h("div", "row push", runs));
+  if (!id)
+    return h("div", "row", h("h1", {}, flow), outline && h("code", "chip", outline.kind), h("div", "row push", runs));
   const erase = () =>
     openDialog({
       title: `Erase ${flow}/${id}?`,
@@ -87,37 +93,18 @@ function heading(flow, id, { kind }) {
 }
 
 /**
- * What stands in an empty chat: what the flow is for, and the instances that it has.
+ * What stands in an empty chat.
  * @param {string} flow
- * @param {Outline} outline
+ * @param {Outline | null} outline
  * @param {string} id
- * @param {AbortSignal} signal
  */
-async function welcome(flow, { kind, description }, id, signal) {
-  const invitation = `Send a message to start ${id ? `the instance ${id}` : "a new instance"}.`;
-  const about = h(
-    "div",
-    "empty",
-    h("div", "tile", kindIcon(kind)),
-    h("h2", {}, flow),
-    description && h("p", {}, ...emphasise(description)),
-    h("small", {}, invitation),
-  );
-  if (id) return about;
-  const list = h("div", "list");
-  const render = (/** @type {InstanceInfo} */ { address, id, updated_at }) =>
-    h("a", { href: instanceLink(address) }, icon("chat"), h("span", {}, id), timeAgo(updated_at));
-  const { more } = await pagedList({
-    path: ["flows", flow, "instances"],
-    query: { limit: 20 },
-    signal,
-    parent: list,
-    render,
-  });
+function welcome(flow, outline, id) {
   return h(
     "div",
-    {},
-    about,
-    list.childElementCount > 0 && h("section", "stack tight", h("h3", {}, "Instances"), list, more),
+    "empty",
+    h("div", "tile", outline ? kindIcon(outline.kind) : icon("alert")),
+    h("h2", {}, flow),
+    outline?.description && h("p", {}, ...emphasise(outline.description)),
+    outline && h("small", {}, `Send a message to start ${id ? `the instance ${id}` : "a new instance"}.`),
   );
 }

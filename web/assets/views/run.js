@@ -1,75 +1,121 @@
-// One run: as a conversation beside its diagram, or as a timeline beside the chosen step.
+// One run: as a conversation beside its diagram, as a timeline beside the chosen step, or as a map of its actors.
 
-import { call, Refusal } from "../api.js";
+import { call, isFinal } from "../api.js";
 import { Diagram } from "../diagram/diagram.js";
 import { fill, h, refill } from "../dom.js";
 import { cost, count, elapsed, shortId, tokens } from "../format.js";
 import { flowOf, instanceLink, link } from "../links.js";
-
-import { emptyState, followingScroller, statusBadge, tabs, timeAgo } from "../parts/widgets.js";
-import { conversation, runButtons } from "../run/conversation.js";
-import { hasEnded, LiveRun } from "../run/live.js";
-import { facts, showStep } from "../run/step.js";
+import { emptyState, followingScroller, tabs, timeAgo } from "../parts/widgets.js";
+import { activityOf } from "../run/activity.js";
+import { runBadge, runButtons } from "../run/buttons.js";
+import { opening, replies } from "../run/conversation.js";
+import { LiveRun } from "../run/live.js";
+import { actorMap } from "../run/map.js";
+import { facts, stepPane } from "../run/step.js";
 import { Timeline } from "../run/timeline.js";
 
+const TABS = ["Conversation", "Timeline", "Actors"];
+const SHORT_ID = /^[0-9a-f]{4,12}$/i;
+
 /** @param {Visit} visit */
-export async function runView({ parts: [, id, tab], query, signal }) {
-  const run = new LiveRun(await call(["runs", id], { signal }), signal);
-  const flow = flowOf(run.info.address);
+export async function runView({ parts: [, given, place], query, signal }) {
+  const run = new LiveRun(await call(["runs", await wholeId(given, signal)], { signal }), signal);
+  const [id, flow] = [run.info.run, flowOf(run.info.address)];
+  run.followTrace();
   /** A run outlives its flow's file. @type {Outline | null} */
   const outline = await call(["flows", flow], { signal }).catch((error) =>
-    error instanceof Refusal ? null : Promise.reject(error),
+    isFinal(error) ? null : Promise.reject(error),
   );
 
-  let [at, isTimeline] = [query.get("at") ?? "", tab === "timeline"];
-  const remember = () =>
-    history.replaceState(null, "", isTimeline ? link(["runs", id, "timeline"], { at }) : link(["runs", id]));
-  const step = h(
-    "aside",
-    { class: "pane side step-details", "aria-label": "The chosen step", tabindex: 0 },
-    h("p", "muted", "Reading the trace…"),
-  );
-  const showChosen = refill(step);
+  let [at, tab] = [query.get("at"), TABS.find((name) => name.toLowerCase() === place) ?? TABS[0]];
+  function remember() {
+    const address =
+      tab === TABS[0]
+        ? link(["runs", id])
+        : link(["runs", id, tab.toLowerCase()], { at: (tab === "Timeline" && at) || "" });
+    if (!signal.aborted) history.replaceState(null, "", address);
+  }
+  const step = stepPane(run);
   const timeline = new Timeline((span) => {
-    showChosen(JSON.stringify(span), () => showStep(span, /** @type {Trace} */ (run.trace)));
-    if (span.call === at) return;
+    if (timeline.sought) run.includePrompts();
+    step.show(span, timeline.sought);
+    if (span.call === (at ?? "")) return;
     at = span.call;
-    step.scrollTo(0, 0);
     remember();
   });
-  timeline.open(at);
+  timeline.open(at ?? "");
 
   const diagram =
     outline &&
-    new Diagram(flow, outline, (matches) => {
-      const span = run.trace?.spans.find(({ path }) => matches(path));
+    new Diagram(flow, outline, (matches, state) => {
+      const spans = run.trace?.spans ?? [];
+      const own = spans.filter(({ path, kind }) => kind === "call" && matches(path));
+      const span =
+        state === "failed"
+          ? failingStep(
+              spans,
+              own.findLast(({ output }) => output === null),
+            )
+          : own[0];
       if (!span) return;
       views.choose("Timeline");
       timeline.open(span.call);
       timeline.focus();
     });
   const picture = diagram?.element ?? emptyState("flow", "No diagram", `The flow ${flow} does not load any more.`);
-  const talk = h("div", "pane", followingScroller(h("div", "thread", conversation(run)), !hasEnded(run.info)).element);
-  const side = h("aside", { class: "pane side", "aria-label": "Diagram" }, picture);
-  const body = h("div", { class: "split", role: "tabpanel" });
-  const views = tabs("View", ["Conversation", "Timeline"], (name) => {
-    isTimeline = name === "Timeline";
-    body.ariaLabel = name;
-    fill(body, ...(isTimeline ? [timeline.element, step] : [talk, side]));
-    if (!signal.aborted) remember();
+  const thread = followingScroller(h("div", "thread", opening(run), replies(run)), run.info.status !== "done");
+  const [talk, side] = [
+    h("div", "pane", thread.element),
+    h("aside", { class: "pane side", "aria-label": "Diagram" }, picture),
+  ];
+  const [body, map] = [h("div", { class: "split", role: "tabpanel" }), actorMap(run)];
+  const views = tabs("View", TABS, (name) => {
+    body.ariaLabel = tab = name;
+    fill(
+      body,
+      ...(name === "Timeline" ? [timeline.element, step.element] : name === "Actors" ? map.panes : [talk, side]),
+    );
+    requestAnimationFrame(map.update);
+    remember();
   });
-  views.choose(isTimeline ? "Timeline" : "Conversation");
+  views.choose(tab);
 
-  /** @type {Trace | undefined} */
-  let shown;
+  /** @type {unknown[]} */
+  let shown = [];
   run.watch(() => {
-    diagram?.light(run.activity);
-    if (run.trace && run.trace !== shown) timeline.show(run.trace);
-    shown = run.trace;
+    const { trace, info, reach } = run;
+    if (shown[0] === trace && shown[1] === info.status && shown[2] === reach) return;
+    shown = [trace, info.status, reach];
+    diagram?.light(activityOf(run));
+    if (trace) timeline.show(trace);
+    if (at === null && trace?.run.status === "failed" && !trace.next)
+      timeline.open(failingStep(trace.spans, trace.spans[0])?.call ?? "");
   });
-  run.follow();
-  run.followTrace();
+  run.followAlone();
   return h("div", "workspace", header(run, views.element), body);
+}
+
+/**
+ * The id of the run that a short id stands for. The server says what is wrong with any other.
+ * @param {string} id
+ * @param {AbortSignal} signal
+ */
+async function wholeId(id, signal) {
+  if (!SHORT_ID.test(id)) return id;
+  /** @type {Listing<Run>} */
+  const { items } = await call(["runs"], { query: { id_ends: id }, signal });
+  if (items.length === 0) throw new Error(`No recent run has an id that ends in ${id}.`);
+  return items[0].run;
+}
+
+/**
+ * The last step that failed within a call, or else that call.
+ * @param {Span[]} spans
+ * @param {Span | undefined} outer
+ */
+function failingStep(spans, outer) {
+  const isWithin = (/** @type {Span} */ { call }) => outer?.call === "" || call.startsWith(`${outer?.call}/`);
+  return spans.findLast((span) => span.error && span.error.code !== "cancelled" && isWithin(span)) ?? outer;
 }
 
 /**
@@ -81,7 +127,7 @@ function header(run, views) {
   const [showStatus, showFigures] = [refill(status), refill(figures)];
   run.watch(() => {
     const { accepted_at: start, ended_at: end, usage } = run.info;
-    showStatus(run.info.status, () => [statusBadge(run.info.status)]);
+    showStatus(run.info.status, () => [runBadge(run.info)]);
     showFigures(JSON.stringify([end, usage]), () => [
       facts({
         Started: timeAgo(start),
@@ -103,7 +149,7 @@ function header(run, views) {
   return h(
     "header",
     "top",
-    h("div", "row", title, status, h("div", "row push", ...runButtons(run))),
+    h("div", "row", title, status, h("div", "row push", ...runButtons(run, "cancel"))),
     h("div", "row under", views, figures),
   );
 }

@@ -1,14 +1,18 @@
 // The stored runs, newest first.
 
 import { call } from "../api.js";
-import { h } from "../dom.js";
-import { elapsed, excerpt, shortId, tokens } from "../format.js";
+import { fill, h } from "../dom.js";
+import { elapsed, excerpt, plural, shortId, tokens } from "../format.js";
 import { instanceLink, link } from "../links.js";
 import { poll } from "../pacing.js";
 import { pagedList } from "../parts/paged.js";
-import { emptyState, statusBadge, timeAgo } from "../parts/widgets.js";
+import { actionButton, emptyState, field, openDialog, timeAgo } from "../parts/widgets.js";
+import { runBadge } from "../run/buttons.js";
 
 const STATUSES = ["queued", "running", "waiting", "done", "failed", "cancelled"];
+
+/** How far back failures are resumed, in hours. */
+const PERIODS = { "In the last hour": 1, "In the last day": 24, "In the last week": 168, "At any time": Infinity };
 
 /** @param {Visit} visit */
 export async function runsView({ query, signal }) {
@@ -64,24 +68,76 @@ export async function runsView({ query, signal }) {
   const about = chosen.instance
     ? `Of ${chosen.flow}/${chosen.instance}, newest first.`
     : "One for each message, newest first.";
+  const id = h("input", {
+    type: "search",
+    required: true,
+    placeholder: "Go to a run's id",
+    "aria-label": "Go to a run's id",
+  });
+  const lookUp = h("form", {}, id);
+  lookUp.addEventListener("submit", (event) => {
+    event.preventDefault();
+    location.hash = link(["runs", id.value.trim()]);
+  });
+  const outcome = h("div", { role: "status" });
+  const resumeMany = actionButton("resume", "Resume failed runs", async () =>
+    openResume(chosen.flow, (words) => {
+      fill(outcome, h("p", "success", words));
+      return refresh();
+    }),
+  );
   const filters = h(
     "div",
     "row",
+    lookUp,
     filter(
       "flow",
       "All flows",
       flows.items.map(({ name }) => name),
     ),
     filter("status", "Any status", STATUSES),
+    !chosen.instance && resumeMany,
   );
   return h(
     "div",
     "page",
     h("header", "heading", h("div", {}, h("h1", {}, "Runs"), h("p", "muted", about)), filters),
+    outcome,
     table,
     none,
     more,
   );
+}
+
+/**
+ * @param {string} flow Empty for all.
+ * @param {(words: string) => Promise<unknown>} report
+ */
+function openResume(flow, report) {
+  const period = h(
+    "select",
+    {},
+    ...Object.keys(PERIODS).map((name, place) => h("option", { selected: place === 1 }, name)),
+  );
+  const code = h("input", { placeholder: "Any" });
+  openDialog({
+    title: `Resume the failed runs of ${flow || "all flows"}`,
+    content: [
+      h("p", "muted", "Each goes on from the step that failed, oldest first. Finished steps are not taken again."),
+      field("Failed", period),
+      field("Error code", code, "Such as `model` or `timeout`."),
+    ],
+    action: "Resume them",
+    async submit() {
+      const since = Math.max(0, Date.now() - Object.values(PERIODS)[period.selectedIndex] * 3_600_000);
+      const body = { flow: flow || undefined, code: code.value.trim() || undefined, since };
+      /** @type {{resumed: number, skipped: number}} */
+      const { resumed, skipped } = await call(["runs", "resume"], { method: "POST", body });
+      await report(
+        `Resumed ${plural(resumed, "run")}.${skipped > 0 ? ` ${plural(skipped, "run")} cannot go on.` : ""}`,
+      );
+    },
+  });
 }
 
 /** @param {Run} run */
@@ -89,7 +145,7 @@ function row(run) {
   const cells = [
     h("a", { class: "mono whole", href: link(["runs", run.run]) }, shortId(run.run)),
     h("a", { class: "plain", href: instanceLink(run.address) }, run.address),
-    statusBadge(run.status),
+    runBadge(run),
     excerpt(gist(run), 200),
     tokens(run.usage),
     elapsed(run.accepted_at, run.ended_at),

@@ -1,62 +1,71 @@
-// What stands beside a chat: the flow's diagram, lit by the latest run, or the instance's state.
+// What stands beside a chat: the flow's diagram, lit by the latest run, the instance's state, or what is pending.
 
-import { call, Refusal } from "../api.js";
+import { call, unlessMissing } from "../api.js";
 import { Diagram } from "../diagram/diagram.js";
-import { fill, h } from "../dom.js";
+import { fill, h, refill } from "../dom.js";
+import { poll } from "../pacing.js";
 import { showValue } from "../parts/value.js";
 import { tabs, toast } from "../parts/widgets.js";
-import { hasEnded } from "../run/live.js";
+import { activityOf } from "../run/activity.js";
+import { readPending, showPending } from "./pending.js";
 
 /** @import { LiveRun } from "../run/live.js" */
 
 /**
  * @param {string} flow
- * @param {Outline} outline
+ * @param {Outline | null} outline
  * @param {() => string} id
  * @param {AbortSignal} signal
  */
 export function sidePane(flow, outline, id, signal) {
-  const diagram = new Diagram(flow, outline);
-  const [panel, state] = [
+  const diagram = outline && new Diagram(flow, outline);
+  const [panel, details] = [
     h("div", { class: "pane", role: "tabpanel" }),
     h("div", { class: "step-details", tabindex: 0 }),
   ];
-  async function readState() {
-    /** @type {{state: StateTree} | null} */
-    const stored = id() ? await call(["flows", flow, "instances", id()], { signal }).catch(unlessMissing) : null;
-    const sections = stateSections(flow, stored?.state ?? {});
-    fill(
-      state,
-      ...sections,
-      sections.length === 0 && h("p", "muted", "Nothing is kept yet. State is written when a run is done."),
-    );
+  const showDetails = refill(details);
+  /** @type {LiveRun | undefined} */
+  let latest;
+  /** What the diagram was last lit by. @type {unknown[]} */
+  let lit = [];
+
+  async function read() {
+    const [tab, path] = [panel.ariaLabel, ["flows", flow, "instances", id()]];
+    if (tab === "State") {
+      /** @type {{state: StateTree} | null} */
+      const stored = id() ? await call(path, { signal }).catch(unlessMissing) : null;
+      const none = h("p", "muted", "Nothing is kept yet. State is written when a run is done.");
+      if (tab !== panel.ariaLabel) return;
+      showDetails(JSON.stringify([stored?.state]), () => {
+        const sections = stateSections(flow, stored?.state ?? {});
+        return sections.length > 0 ? sections : [none];
+      });
+    } else if (tab === "Pending") {
+      const pending = id() ? await readPending(path, signal) : { signals: [], delayed: [] };
+      const awaited = latest?.info.status === "waiting" ? latest.info.signals : [];
+      if (tab === panel.ariaLabel)
+        showDetails(JSON.stringify([awaited, pending]), () => showPending(path, awaited, pending, read));
+    }
   }
-  const views = tabs("Beside the chat", ["Diagram", "State"], (name) => {
+  const views = tabs("Beside the chat", [...(diagram ? ["Diagram"] : []), "State", "Pending"], (name) => {
     panel.ariaLabel = name;
-    fill(panel, name === "State" ? state : diagram.element);
-    if (name === "State") readState().catch(toast);
+    showDetails(name, () => []);
+    fill(panel, name === "Diagram" ? diagram?.element : details);
+    read().catch(toast);
   });
-  views.choose("Diagram");
-  /** @type {Run | undefined} */
-  let settled;
+  views.choose(diagram ? "Diagram" : "State");
+  poll(read, signal);
   return {
     element: h("aside", "pane side", h("div", "under", views.element), panel),
-    /** @param {LiveRun} run */
+    /** @param {LiveRun | undefined} run */
     show(run) {
-      diagram.light(run.activity);
-      if (outline.children.length > 0) run.followTrace();
-      if (run.info === settled || !hasEnded(run.info)) return;
-      settled = run.info;
-
-      if (state.isConnected) readState().catch(toast);
+      const [before, now] = [lit, [run, run?.info.status, run?.trace]];
+      [latest, lit] = [run, now];
+      if (now.some((value, place) => value !== before[place])) diagram?.light(run ? activityOf(run) : new Map());
+      if (now[0] !== before[0] || now[1] !== before[1]) read().catch(toast);
+      if (outline?.children.length) run?.followTrace();
     },
   };
-}
-
-/** @param {unknown} error */
-function unlessMissing(error) {
-  if (error instanceof Refusal && error.status === 404) return null;
-  throw error;
 }
 
 /**
