@@ -1,7 +1,7 @@
 // Talking to an instance.
 
 import assert from "node:assert/strict";
-import { answer, button, lit, pageTest, said, send, status } from "./stage.js";
+import { answer, button, lit, pageTest, said, send, status, thread } from "./stage.js";
 
 pageTest("a reply streams in, and is still there after a reload", async ({ page, model }) => {
   await page.goto("/");
@@ -67,19 +67,21 @@ pageTest("a second message waits its turn", async ({ page, model }) => {
   await send(page, "text", "Two");
   await status(page, "queued");
   first.finish("After one");
-  (await model.next()).finish("After two");
+  const second = await model.next();
+  await page.locator('.status[data-state="queued"]').waitFor({ state: "detached" });
+  second.finish("After two");
   await said(page, "After two");
   const texts = await page.locator(".thread .text").allTextContents();
   assert.deepEqual(texts, ["One", "After one", "Two", "After two"]);
 });
 
-pageTest("a run is cancelled, resumed, and resumed again after it fails", async ({ page, model }) => {
+pageTest("a run is stopped, resumed, and resumed again after it fails", async ({ page, model }) => {
   await page.goto("/#/flows/chat");
   await send(page, "text", "Go on");
   const first = await model.next();
   first.say("Half a th");
   await said(page, "Half a th");
-  await button(page, "Cancel").click();
+  await button(page, "Stop").click();
   await first.closed;
   await status(page, "cancelled");
 
@@ -102,7 +104,7 @@ pageTest("a debate is a conversation, whose speakers stream side by side", async
     const requests = [await model.next(), await model.next(), await model.next()];
     for (const [place, request] of requests.entries()) request.say(`View ${round}.${place}`);
     for (const place of requests.keys()) await said(page, `View ${round}.${place}`);
-    await lit(page, "*", "running");
+    for (const number of [1, 2, 3]) await lit(page, `agent${number}`, "running");
     for (const request of requests) request.finish(" Answer: tea");
   }
   await said(page, "3 of 3 agents agree");
@@ -140,15 +142,14 @@ pageTest("a chat goes on when the server is killed and comes back", async ({ pag
   await said(page, "Lost words");
   await restart();
   (await model.next()).finish("Still here");
-  await lit(page, "chat", "done");
-  assert.deepEqual(await page.locator(".thread .text").allTextContents(), ["Stay with me", "Still here"]);
+  await thread(page, ["Stay with me", "Still here"]);
 });
 
 pageTest("an instance is listed, and erased", async ({ page, model, tell }) => {
   await tell("chat/old", { text: "Remember this" });
   (await model.next()).finish("Noted");
   await page.goto("/#/flows/chat");
-  await page.getByRole("link", { name: /^old/ }).click();
+  await page.getByRole("link", { name: /^Remember this/ }).click();
   await said(page, "Noted");
   await button(page, "Erase").click();
   await button(page.getByRole("dialog"), "Erase").click();

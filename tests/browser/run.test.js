@@ -1,9 +1,7 @@
 // Looking into runs, and the inbox.
 
 import assert from "node:assert/strict";
-import { answer, button, lit, pageTest, said, send, status } from "./stage.js";
-
-const details = (page) => page.getByRole("complementary", { name: "The chosen step" });
+import { answer, button, details, lit, pageTest, said, send, status } from "./stage.js";
 
 pageTest("the trace shows the exact prompt, the reply, tokens and state changes", async ({ page, model }) => {
   await page.goto("/#/flows/review");

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { on, once } from "node:events";
 import { existsSync } from "node:fs";
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { cp, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
@@ -65,7 +65,7 @@ export async function startModel() {
 }
 
 async function startServer(folder, env, port) {
-  const args = ["serve", "--listen", `127.0.0.1:${port}`, "--flows", here("flows"), "--model", "openai/stand-in"];
+  const args = ["serve", "--listen", `127.0.0.1:${port}`, "--flows", "flows", "--model", "openai/stand-in"];
   const child = spawn(BINARY, args, { cwd: folder, env });
   const exited = once(child, "exit");
   let log = "";
@@ -96,6 +96,7 @@ export async function startStage(t, { env, config = "" } = {}) {
     await rm(folder, { recursive: true });
   });
   await writeFile(join(folder, "flowact.toml"), config);
+  await cp(here("flows"), join(folder, "flows"), { recursive: true });
   server = await startServer(folder, settings, 0);
   async function restart() {
     await server.kill();
@@ -114,9 +115,9 @@ export async function openBrowser(t, options) {
 }
 
 /** A test with a server and a tab of its own. It also fails on a script error, or a request to any other server. */
-export function pageTest(name, body, { env, context: options } = {}) {
+export function pageTest(name, body, { env, config, context: options } = {}) {
   test(name, { timeout: 180_000 }, async (t) => {
-    const { url, model, restart } = await startStage(t, { env });
+    const { url, model, folder, restart } = await startStage(t, { env, config });
     const context = await openBrowser(t, { baseURL: url, ...options });
     const [page, mishaps] = [await context.newPage(), []];
     page.setDefaultTimeout(60_000);
@@ -129,7 +130,14 @@ export function pageTest(name, body, { env, context: options } = {}) {
       const [flow, id] = address.split("/").map(encodeURIComponent);
       return (await context.request.post(`/v1/flows/${flow}/instances/${id}/messages?wait=false`, { data })).json();
     }
-    await body({ page, model, tell, restart });
+    /** Sends a message from outside the page, has the model reply, and gives the run once it rests. */
+    async function exchange(address, data, reply) {
+      const [flow, id] = address.split("/").map(encodeURIComponent);
+      const rested = context.request.post(`/v1/flows/${flow}/instances/${id}/messages`, { data });
+      if (reply !== undefined) (await model.next()).finish(reply);
+      return (await rested).json();
+    }
+    await body({ page, model, tell, exchange, restart, flowFile: (name) => join(folder, "flows", `${name}.yaml`) });
     assert.deepEqual(mishaps, []);
   });
 }
@@ -142,6 +150,25 @@ export const lit = (page, name, state) => page.locator(`.shape[data-name="${name
 /** Waits until the conversation holds the text. */
 export const said = (page, text) =>
   page.getByRole("region", { name: "Conversation" }).getByText(text).first().waitFor();
+
+/** Waits until the conversation holds these texts and no others. */
+export async function thread(page, texts) {
+  const isShown = (wanted) =>
+    JSON.stringify([...document.querySelectorAll(".thread .text")].map((text) => text.textContent)) === wanted;
+  await page.waitForFunction(isShown, JSON.stringify(texts)).catch(() => {});
+  assert.deepEqual(await page.locator(".thread .text").allTextContents(), texts);
+}
+
+export const details = (page) => page.getByRole("complementary", { name: "The chosen step" });
+
+/** Waits until the element is within the window, and within each area that scrolls. */
+export async function inSight(locator) {
+  const share = (element) =>
+    new Promise((seen) => new IntersectionObserver(([entry]) => seen(entry.intersectionRatio)).observe(element));
+  // Each look takes a frame, and finds the element anew.
+  for (let looks = 0; (await locator.evaluate(share)) < 0.95; looks++)
+    assert.ok(looks < 1000, `${locator} is out of sight`);
+}
 
 export const status = (page, state) => page.locator(`.status[data-state="${state}"]`).first().waitFor();
 

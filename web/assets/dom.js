@@ -56,16 +56,28 @@ export function fill(parent, ...children) {
 }
 
 /**
- * A function that fills `parent` anew only when it is given another key than the last time.
+ * A function that tells whether it is given other values than the last time.
+ * @returns {(...values: unknown[]) => boolean}
+ */
+export function changeDetector() {
+  /** @type {unknown[] | undefined} */
+  let last;
+  return (...values) => {
+    const isSame = last?.length === values.length && last.every((value, place) => value === values[place]);
+    last = values;
+    return !isSame;
+  };
+}
+
+/**
+ * A function that fills `parent` anew only when it is given another key, or list of keys, than the last time.
  * @param {Element} parent
  * @returns {(key: unknown, build: () => Child[]) => void}
  */
 export function refill(parent) {
-  /** @type {unknown} */
-  let shown = parent;
+  const differs = changeDetector();
   return (key, build) => {
-    if (key !== shown) fill(parent, ...build());
-    shown = key;
+    if (differs(...[key].flat())) fill(parent, ...build());
   };
 }
 

@@ -190,7 +190,12 @@ async fn no_fault_loses_repeats_or_reorders_a_message() {
 async fn without_fencing_the_checker_finds_commits_from_the_paused_node() {
     let mut trial = Trial::start().await;
     trial.sql(FENCING_OFF);
-    trial.inflict(Fault::Pause, 1).await;
-    let violations = trial.history().await.violations();
-    assert!(violations.iter().any(|violation| matches!(violation, Violation::StaleCommit(_))), "{violations:?}");
+    // Now and then the node sees that its lease is gone before it commits anything, which leaves nothing to find.
+    for _ in 0..4 {
+        trial.inflict(Fault::Pause, 1).await;
+        if trial.history().await.violations().iter().any(|violation| matches!(violation, Violation::StaleCommit(_))) {
+            return;
+        }
+    }
+    panic!("the checker found no stale commit");
 }

@@ -166,3 +166,26 @@ async fn run_objects_name_their_message_their_sender_and_their_definition() {
     assert_eq!((&asked["sent_by"], &asked["message"]["text"]), (&run["run"], &json!(format!("{}…", &long[..200]))));
     assert!(asked["definition"].is_string() && asked["definition"] != run["definition"]);
 }
+
+#[tokio::test]
+async fn view_all_has_the_silent_models_and_the_effects_with_their_steps() {
+    let flow = "{kind: sequential, steps: [{name: a, kind: chat, speaks: false}, {name: b, kind: send, to: talk/x}]}";
+    let api = serve_with("", |builder| builder.flow_text("flow", flow)).await;
+    let run = api.say("flow/x", "hi").await;
+    let items = api.get(&of("flow/x", "transcript?view=all")).await.1["items"].take();
+    let parts = json!([
+        {"type": "text", "text": "1|hi", "speaker": "a", "step": "a/@model"},
+        {"type": "effect", "name": "ask", "open": false, "speaker": "b", "step": "b/@ask"},
+        {"type": "text", "text": "1|1|hi"},
+    ]);
+    assert_eq!((&items[0]["info"], &items[1]["parts"]), (&run, &parts));
+    assert_eq!(api.stream(&of_run(&run, "/transcript"), None).await.until("item").await.data["parts"], parts);
+
+    let reached = api.get(&of_run(&run, "/reach")).await.1["items"][0].take();
+    assert_eq!(
+        json!([reached["step"], reached["address"], reached["output"]]),
+        json!(["b/@ask", "talk/x", run["output"]])
+    );
+    let found = api.listing(&format!("/v1/runs?id_ends={}&", &run["run"].as_str().unwrap()[24..])).await;
+    assert_eq!(Vec::from_iter(found.iter().map(|found| &found["run"])), [&run["run"]]);
+}

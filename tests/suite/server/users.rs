@@ -112,6 +112,9 @@ async fn a_run_object_shows_its_user_nothing_that_the_transcript_hides() {
     assert_eq!(api.with_key("ops").get(&of_run(&stopped, "")).await.1["said"], "held ");
     let seen = format!("{stopped} {:?} {:?}", heard.all().await, ada.listing("/v1/runs?").await);
     assert!(!seen.contains("held") && !seen.contains('|'), "{seen}");
+    for route in ["transcript?view=all", "events?view=all"] {
+        assert_eq!(ada.get(&messages("guarded/x").replace("messages", route)).await.0, 403);
+    }
 }
 
 #[tokio::test]

@@ -199,7 +199,7 @@ function arrowhead(points) {
  * @param {SVGGElement} element
  * @param {Point} to
  */
-function move(element, { x, y }) {
+export function move(element, { x, y }) {
   element.setAttribute("transform", `translate(${x} ${y})`);
   return element;
 }

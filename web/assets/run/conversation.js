@@ -74,10 +74,8 @@ export function replies(run) {
     element.className = `turn ${part.type}-turn`;
     element.ariaBusy = String(isBusy && part.type !== "question");
     const version =
-      "text" in part
-        ? [part.type, part.text.length, part.cut, thought?.text.length]
-        : [part, isBusy, sent.slice(0, 6), sent.length];
-    show(JSON.stringify(version), () => showTurn(turn, run, caption.element));
+      "text" in part ? [part.type, part.text, part.cut, thought?.text] : JSON.stringify([part, isBusy, sent]);
+    show(version, () => showTurn(turn, run, caption.element));
     const words = captionOf(turn, run);
     caption.show(words, () => [words]);
     return element;

@@ -1,6 +1,6 @@
 // The instances that a run has reached, and the messages between them.
 
-import { drawGraph, measure } from "../diagram/draw.js";
+import { drawGraph, measure, move } from "../diagram/draw.js";
 import { fill, h, refill, svg } from "../dom.js";
 import { count, excerpt, plural } from "../format.js";
 import { flowOf, instanceLink } from "../links.js";
@@ -12,7 +12,7 @@ import { showSending } from "./parts.js";
 
 /** A flow with more instances than these is one frame of tiles, whose arrows stand for all of theirs. */
 const MOST_BOXES = 4;
-const TILE = { width: 62, height: 22, gap: 4 };
+const TILE = { height: 22, gap: 4, letters: 9 };
 const [HEADER, PADDING, MARGIN] = [34, 10, 8];
 const SHOWN_MESSAGES = 50;
 
@@ -124,20 +124,19 @@ function drawBox(address) {
  * @param {string[]} members
  */
 function drawCrowd(flow, members) {
-  const columns = Math.max(3, Math.round(Math.sqrt(members.length / 2)));
-  const [across, down] = [TILE.width + TILE.gap, TILE.height + TILE.gap];
+  const sorted = members.toSorted(new Intl.Collator("en", { numeric: true }).compare);
+  // Ids that are alike differ at their ends.
+  const labels = sorted
+    .map((address) => [...idOf(address)])
+    .map((id) => (id.length > TILE.letters ? ["…", ...id.slice(1 - TILE.letters)] : id).join(""));
+  const size = { width: Math.max(...labels.map((label) => measure(label, "11px"))) + 12, height: TILE.height };
+  const [across, down] = [size.width + TILE.gap, size.height + TILE.gap];
+  const columns = Math.max(Math.ceil(160 / across), Math.round(Math.sqrt((1.5 * members.length * down) / across)));
   const width = columns * across - TILE.gap + 2 * PADDING;
   const height = HEADER + Math.ceil(members.length / columns) * down - TILE.gap + PADDING;
-  const tiles = members.toSorted(new Intl.Collator("en", { numeric: true }).compare).map((address, place) => {
-    // Ids that are alike differ at their ends.
-    const id = [...idOf(address)];
-    const label = svg("text", { x: TILE.width / 2, y: 15 }, id.length > 8 ? `…${id.slice(-7).join("")}` : id.join(""));
-    const tile = actor(address, { width: TILE.width, height: TILE.height }, label);
-    tile.setAttribute(
-      "transform",
-      `translate(${PADDING + (place % columns) * across} ${HEADER + Math.floor(place / columns) * down})`,
-    );
-    return tile;
+  const tiles = sorted.map((address, place) => {
+    const tile = actor(address, size, svg("text", { x: size.width / 2, y: 15 }, labels[place]));
+    return move(tile, { x: PADDING + (place % columns) * across, y: HEADER + Math.floor(place / columns) * down });
   });
   const title = svg("text", { class: "name", x: width / 2, y: 22 }, `${excerpt(flow, 20)} × ${count(members.length)}`);
   return { width, height, element: svg("g", "crowd", svg("rect", { width, height, rx: 10 }), title, ...tiles) };

@@ -4,6 +4,7 @@ import { call, follow, unlessMissing } from "../api.js";
 import { fill, h, refill } from "../dom.js";
 import { elapsed, tokens } from "../format.js";
 import { link } from "../links.js";
+import { poll } from "../pacing.js";
 import { icon } from "../parts/icons.js";
 import { showProse, showText } from "../parts/value.js";
 import { actionButton, offer } from "../parts/widgets.js";
@@ -43,6 +44,8 @@ export class Chat {
   #earlier;
   /** @type {string[]} */
   #path = [];
+  /** The earliest unfinished run. @type {LiveRun | undefined} */
+  #active;
   #host;
   #signal;
 
@@ -53,6 +56,8 @@ export class Chat {
   constructor(host, signal) {
     this.#host = host;
     this.#signal = signal;
+    // The stream tells nothing of a run's start, and its first word may be long in coming.
+    poll(async () => this.#active?.info.status === "queued" && this.#active.refresh(), signal, 500);
   }
 
   /**
@@ -149,12 +154,12 @@ export class Chat {
       ...thread,
       thread.length + this.#imported.length === 0 && this.welcome,
     );
-    const active = all.find(({ run }) => !hasEnded(run.info));
+    this.#active = all.find(({ run }) => !hasEnded(run.info))?.run;
     for (const entry of hosts) {
-      offer(entry.buttons.edit, entry.isOwn && !active);
-      offer(entry.buttons.regenerate, entry.isOwn && !active && entry === all.at(-1));
+      offer(entry.buttons.edit, entry.isOwn && !this.#active);
+      offer(entry.buttons.regenerate, entry.isOwn && !this.#active && entry === all.at(-1));
     }
-    this.#host.changed((active ?? hosts.at(-1))?.run);
+    this.#host.changed(this.#active ?? hosts.at(-1)?.run);
   }
 }
 

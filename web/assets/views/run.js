@@ -2,7 +2,7 @@
 
 import { call, isFinal } from "../api.js";
 import { Diagram } from "../diagram/diagram.js";
-import { fill, h, refill } from "../dom.js";
+import { changeDetector, fill, h, refill } from "../dom.js";
 import { cost, count, elapsed, shortId, tokens } from "../format.js";
 import { flowOf, instanceLink, link } from "../links.js";
 import { emptyState, followingScroller, tabs, timeAgo } from "../parts/widgets.js";
@@ -80,12 +80,10 @@ export async function runView({ parts: [, given, place], query, signal }) {
   });
   views.choose(tab);
 
-  /** @type {unknown[]} */
-  let shown = [];
+  const differs = changeDetector();
   run.watch(() => {
     const { trace, info, reach } = run;
-    if (shown[0] === trace && shown[1] === info.status && shown[2] === reach) return;
-    shown = [trace, info.status, reach];
+    if (!differs(trace, info.status, reach)) return;
     diagram?.light(activityOf(run));
     if (trace) timeline.show(trace);
     if (at === null && trace?.run.status === "failed" && !trace.next)

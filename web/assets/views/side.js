@@ -2,7 +2,7 @@
 
 import { call, unlessMissing } from "../api.js";
 import { Diagram } from "../diagram/diagram.js";
-import { fill, h, refill } from "../dom.js";
+import { changeDetector, fill, h, refill } from "../dom.js";
 import { poll } from "../pacing.js";
 import { showValue } from "../parts/value.js";
 import { tabs, toast } from "../parts/widgets.js";
@@ -26,8 +26,7 @@ export function sidePane(flow, outline, id, signal) {
   const showDetails = refill(details);
   /** @type {LiveRun | undefined} */
   let latest;
-  /** What the diagram was last lit by. @type {unknown[]} */
-  let lit = [];
+  const [lightsDiffer, runDiffers] = [changeDetector(), changeDetector()];
 
   async function read() {
     const [tab, path] = [panel.ariaLabel, ["flows", flow, "instances", id()]];
@@ -59,10 +58,9 @@ export function sidePane(flow, outline, id, signal) {
     element: h("aside", "pane side", h("div", "under", views.element), panel),
     /** @param {LiveRun | undefined} run */
     show(run) {
-      const [before, now] = [lit, [run, run?.info.status, run?.trace]];
-      [latest, lit] = [run, now];
-      if (now.some((value, place) => value !== before[place])) diagram?.light(run ? activityOf(run) : new Map());
-      if (now[0] !== before[0] || now[1] !== before[1]) read().catch(toast);
+      latest = run;
+      if (lightsDiffer(run, run?.info.status, run?.trace)) diagram?.light(run ? activityOf(run) : new Map());
+      if (runDiffers(run, run?.info.status)) read().catch(toast);
       if (outline?.children.length) run?.followTrace();
     },
   };

@@ -1,0 +1,2 @@
+kind: fixed_reply
+output: { text: "counted {{ ballot }}" }
