@@ -66,12 +66,22 @@ struct HttpKeys {
 }
 
 impl Config {
+    /// The same flows, models and limits, without a store, keys of tools, or anybody to report to.
+    #[cfg(feature = "cli")]
+    pub(crate) fn sealed_off(mut self) -> Self {
+        (self.store, self.nats) = (Some("memory".into()), None);
+        self.secrets.clear();
+        #[cfg(feature = "server")]
+        self.server.webhooks.clear();
+        self
+    }
+
     /// Reads a settings file. Its paths are relative to its own folder.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let mistake =
             |cause: &dyn std::fmt::Display| Error::new(Code::InvalidFlow, format_args!("{}: {cause}", path.display()));
-        let text = fs::read_to_string(path).map_err(|cause| mistake(&cause))?;
+        let text = fs::read_to_string(path).map_err(|cause| mistake(&cause).with_source(cause))?;
         let mut config: Self = toml::from_str(&text).map_err(|cause| {
             // The line itself is not shown, since it may hold a key.
             let before = cause.span().and_then(|span| text.get(..span.start)).unwrap_or_default();

@@ -54,6 +54,8 @@ pub mod server;
 mod spec;
 #[doc(hidden)]
 pub mod store;
+#[cfg(feature = "cli")]
+mod testing;
 #[cfg(any(feature = "cli", feature = "server"))]
 mod usage;
 mod users;

@@ -329,6 +329,14 @@ impl Builder {
         Self { collections, ..self }
     }
 
+    /// Lets the script reply for models, children and tools, and refuse every other effect on the outside.
+    #[cfg(feature = "cli")]
+    pub(crate) fn scripted(mut self, script: Arc<crate::testing::Script>) -> Self {
+        self.library.wrap = Some(crate::testing::replaceable);
+        self.library.models.understudy = Some(script.clone());
+        Self { kernel: self.kernel.interceptor(script.clone()).service(script), ..self }
+    }
+
     /// Refuses a default model that no provider has, before any run fails on it.
     #[cfg(feature = "cli")]
     pub(crate) fn check_model(&self) -> Result<()> {

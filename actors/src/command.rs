@@ -51,6 +51,8 @@ pub(crate) enum Command {
     Resume {
         run: Id,
         origin: Option<Arc<Provenance>>,
+        /// The entry that had ended the run, as its asker saw. A copy that comes late must not undo a later end.
+        ended_in: Option<u64>,
     },
     /// Gives a run secrets, which are only held in memory.
     Confide {

@@ -83,6 +83,18 @@ struct Details {
     call: Option<Arc<str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reason: Option<Arc<str>>,
+    #[serde(skip)]
+    source: Source,
+}
+
+/// It is not stored, so it has no say in whether two errors are equal.
+#[derive(Clone, Debug, Default)]
+struct Source(Option<Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>>);
+
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// A failure is recorded at each level that it passes, so it must not carry a whole reply.
@@ -98,7 +110,7 @@ impl Error {
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
             message.push('…');
         }
-        Self(Box::new(Details { code, message, path: None, call: None, reason: None }))
+        Self(Box::new(Details { code, message, path: None, call: None, reason: None, source: Source(None) }))
     }
 
     /// A flow's own failure, as in `archive.save(draft).await.map_err(Error::failed)`.
@@ -109,6 +121,13 @@ impl Error {
     /// The same failure, with words in front that say what was being done.
     pub fn context(mut self, doing: impl fmt::Display) -> Self {
         self.0.message = format!("{doing}: {}", self.0.message);
+        self
+    }
+
+    /// Keeps the error behind this one, for [`source`](std::error::Error::source). That is not stored, so an error which
+    /// was read from a store has none.
+    pub fn with_source(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        self.0.source = Source(Some(Arc::new(AssertUnwindSafe(source.into()))));
         self
     }
 
@@ -187,7 +206,11 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.0.as_ref().map(|source| &*source.0 as _)
+    }
+}
 
 /// Runs a user's code on a thread that other instances share, which its panic must not unwind.
 pub(crate) fn contained<T>(doing: &str, code: impl FnOnce() -> Result<T>) -> Result<T> {

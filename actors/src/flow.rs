@@ -112,6 +112,19 @@ impl AnyFlow {
         Self::new(Moved(self, Was { path: path.to_owned(), ..Was::default() }))
     }
 
+    /// The flow that the runtime knows by this name, such as a flow file or one of the catalogue.
+    ///
+    /// It is looked up at each call, which fails as `not_found` or `invalid_flow` if there is none or it is broken. Like
+    /// code in Rust, it is not stored with a run, so a change to its file concerns unfinished runs too.
+    ///
+    /// ```
+    /// # use flowact_actors::{AnyFlow, Child};
+    /// let panel = Child::new("panel", AnyFlow::named("debate"));
+    /// ```
+    pub fn named(name: &str) -> Self {
+        Self::new(Named(name.to_owned()))
+    }
+
     /// A flow made of an async closure.
     ///
     /// ```
@@ -124,6 +137,21 @@ impl AnyFlow {
         O: Serialize + 'static,
     {
         Self::new(Function(run, std::marker::PhantomData))
+    }
+}
+
+struct Named(String);
+
+impl Flow for Named {
+    type Input = Message;
+    type Output = Message;
+
+    async fn run(&self, cx: &mut Context, message: Message) -> Result<Message> {
+        cx.flow_named(&self.0)?.0.run(cx, message).await
+    }
+
+    fn outline(&self) -> Outline {
+        Outline::new(&self.0)
     }
 }
 

@@ -136,6 +136,11 @@ impl Position {
         Self { frame, taken: HashMap::default() }
     }
 
+    /// How many steps of that kind have been taken.
+    pub fn count(&self, kind: Kind) -> u32 {
+        self.taken.values().map(|taken| taken[kind as usize]).sum()
+    }
+
     pub fn next(&mut self, kind: Kind, name: &str, concurrent: bool) -> Result<Arc<Frame>> {
         let taken = match self.taken.get_mut(name) {
             Some(taken) => taken,

@@ -86,7 +86,7 @@ pub use value::{List, Message, Value};
 #[doc(hidden)]
 pub use {
     catalogue::Catalogue,
-    context::Hold,
+    context::{Hold, Interceptor},
     outline::{Expected, Was},
     post::{Report, Reporter, Timetable},
     quota::Quotas,

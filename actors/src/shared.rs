@@ -44,6 +44,7 @@ pub(crate) struct Shared {
     /// Set on shutdown, to the time until which work may go on.
     pub closing: OnceLock<Timestamp>,
     pub services: Services,
+    pub interceptor: Option<Arc<dyn crate::Interceptor>>,
 }
 
 impl Shared {

@@ -18,6 +18,7 @@ mod judge;
 mod list;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod new;
 mod progress;
 mod resume;
 mod rows;
@@ -28,6 +29,7 @@ mod session;
 mod settings;
 mod signals;
 mod style;
+mod test;
 mod trace;
 mod transcript;
 mod usage;
@@ -71,6 +73,10 @@ enum Command {
     Eval(Box<eval::Eval>),
     /// Report every mistake in flow files
     Check(flows::Check),
+    /// Run flows' tests, with scripted models and tools
+    Test(test::Test),
+    /// Write a small project with a flow and its tests
+    New(new::New),
     /// List the flows that can be run by name
     List(list::List),
     /// Install flows from a git repository, or restore those in flowact.lock
@@ -212,6 +218,8 @@ impl Command {
             Self::Judge(command) => command.run().await,
             Self::Eval(command) => command.run().await,
             Self::Check(command) => command.run().await,
+            Self::Test(command) => command.run().await,
+            Self::New(command) => command.run(),
             Self::List(command) => command.run().await,
             Self::Add(command) => command.run().await,
             Self::Graph(command) => command.run().await,

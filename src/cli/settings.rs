@@ -93,7 +93,11 @@ impl Settings {
 
     /// A command continues only the runs that it is asked to, so nothing is recovered at the start.
     pub fn builder(&self) -> Result<Builder> {
-        let (builder, shared) = (Runtime::builder().config(self.config()?)?, Lock::read(self.project())?.folders());
+        self.builder_with(self.config()?)
+    }
+
+    pub fn builder_with(&self, config: Config) -> Result<Builder> {
+        let (builder, shared) = (Runtime::builder().config(config)?, Lock::read(self.project())?.folders());
         if !shared.iter().all(|folder| folder.is_dir()) {
             tracing::warn!("flowact.lock pins flows that are not installed; `flowact add` installs them");
         }

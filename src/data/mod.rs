@@ -1,5 +1,6 @@
 //! The pieces that the data rule is made of: templates, conditions and typed fields.
 
+mod derived;
 mod expr;
 mod guards;
 mod jinja;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
+pub(crate) use derived::schema_of;
 pub(crate) use expr::{AMOUNT, COUNT, DURATION, SIZE, as_amount, as_count, as_duration, as_size};
 pub use expr::{Condition, Expr, Scope};
 pub use types::{FieldType, Types};

@@ -133,11 +133,15 @@ pub struct Types {
 }
 
 impl Types {
-    /// From an object that gives each field's [type](FieldType::new).
+    /// From an object that gives each field's [type](FieldType::new), or from an object's whole JSON Schema with `$schema`,
+    /// as schemars makes. Fails as `invalid_flow`, naming the field.
     pub fn new(fields: Json) -> Result<Self> {
         let Json::Object(fields) = fields else {
             return Err(Error::new(Code::InvalidFlow, "types are an object with a type for each field's name"));
         };
+        if fields.get("$schema").and_then(Json::as_str).is_some_and(|draft| draft.contains("://")) {
+            return Self::from_object_schema(fields);
+        }
         let typed = |(name, schema): (String, Json)| match FieldType::new(schema) {
             Ok(field) => Ok((name.into(), field)),
             Err(error) => Err(error.context(format_args!("field `{name}`"))),

@@ -259,7 +259,7 @@ impl Resolver for Compiler<'_> {
         }
         self.entered.borrow_mut().retain(|(_, root)| *root < self.depth.get());
         self.depth.update(|depth| depth - 1);
-        flow.map(AnyFlow::new)
+        flow.map(AnyFlow::new).map(self.library.wrap.unwrap_or(std::convert::identity))
     }
 
     fn check_receiver(&self, name: &str, from: &File) -> Result<(), String> {

@@ -1,6 +1,6 @@
 //! The kinds that a flow file can name.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use crate::{AnyFlow, Flow, Spec, atomic, composite};
 
@@ -38,6 +38,11 @@ impl Default for Kinds {
         kinds.add("tree_search", composite::TreeSearch::read);
         kinds
     }
+}
+
+pub(crate) fn is_built_in(kind: &str) -> bool {
+    static BUILT_IN: LazyLock<Kinds> = LazyLock::new(Kinds::default);
+    BUILT_IN.get(kind).is_some()
 }
 
 impl Kinds {

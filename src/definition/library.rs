@@ -50,6 +50,8 @@ pub(crate) struct Library {
     /// Handed to the kernel at the start.
     pub cancellers: flowact_actors::Cancellers,
     pub rust: HashMap<String, Definition>,
+    /// Put around every flow of a file, so that a test can reply in its place.
+    pub wrap: Option<fn(crate::AnyFlow) -> crate::AnyFlow>,
     named: RwLock<HashMap<String, Location>>,
     folders: RwLock<Vec<Folder>>,
     loaded: DashMap<String, Loaded>,

@@ -75,7 +75,7 @@ pub(super) fn is_in_catalogue(file: &File) -> bool {
     file.path.is_none() && file.name.starts_with(CATALOGUE_LABEL)
 }
 
-pub(super) fn read_text(path: &Path) -> Result<String> {
+pub(crate) fn read_text(path: &Path) -> Result<String> {
     let unreadable =
         |code, why: &dyn std::fmt::Display| Error::new(code, format_args!("cannot read {}: {why}", path.display()));
     let size = fs::metadata(path).map_err(|cause| unreadable(Code::NotFound, &cause))?.len();
@@ -87,7 +87,7 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
 }
 
 /// Whether a reference is a file's path, and not a flow's name.
-pub(super) fn is_path(reference: &str) -> bool {
+pub(crate) fn is_path(reference: &str) -> bool {
     reference.contains(std::path::is_separator) || has_flow_extension(Path::new(reference))
 }
 

@@ -11,11 +11,11 @@ mod schema;
 mod survey;
 mod was;
 
-pub(crate) use kinds::Kinds;
+pub(crate) use kinds::{Kinds, is_built_in};
 pub use library::FlowInfo;
 pub(crate) use library::Library;
 #[cfg(feature = "cli")]
 pub(crate) use {
-    location::{flow_files, has_flow_extension},
+    location::{flow_files, has_flow_extension, is_path, read_text},
     survey::Power,
 };

@@ -21,6 +21,8 @@ pub use config::{ModelsConfig, Price, ProviderConfig, Structured, Wire};
 pub use error::{Fault, ModelError};
 pub(crate) use extract::{asking_for_json, extract_json};
 pub use registry::Models;
+#[cfg(feature = "cli")]
+pub(crate) use registry::{Resolved, Understudy};
 pub(crate) use remote::{Clients, root_cause};
 pub use scripted::{Scripted, ScriptedReply};
 pub use types::{Completion, Finish, Reasoning, Request, Role, Tokens, ToolCall, ToolSpec, Turn};

@@ -32,7 +32,16 @@ pub struct Models {
     own: Arc<HashMap<String, Arc<dyn Model>>>,
     resolved: Arc<DashMap<String, Arc<dyn Model>>>,
     shared: Arc<Shared>,
+    pub(crate) understudy: Option<Arc<dyn Understudy>>,
 }
+
+/// Answers in place of every model in a test.
+pub(crate) trait Understudy: Send + Sync {
+    /// The model for this request of the flow at `path`. `real` gives the one that was meant.
+    fn model(&self, path: &str, request: &Request, real: &dyn Fn() -> Resolved) -> Resolved;
+}
+
+pub(crate) type Resolved = Result<Arc<dyn Model>, ModelError>;
 
 #[derive(Default)]
 struct Shared {

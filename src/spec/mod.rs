@@ -16,11 +16,19 @@ pub(crate) trait Resolver {
     /// Reads `kind` or `use`, and the keys that every flow has.
     fn flow(&self, spec: &mut Spec<'_, '_>) -> Option<AnyFlow>;
     /// Why no flow of that name can be sent to from this file.
-    fn check_receiver(&self, name: &str, from: &File) -> Result<(), String>;
-    fn check_model(&self, name: &str) -> Result<(), String>;
-    fn check_remote(&self, name: &str) -> Result<(), String>;
+    fn check_receiver(&self, _name: &str, _from: &File) -> Result<(), String> {
+        Ok(())
+    }
+    fn check_model(&self, _name: &str) -> Result<(), String> {
+        Ok(())
+    }
+    fn check_remote(&self, _name: &str) -> Result<(), String> {
+        Ok(())
+    }
     #[cfg(feature = "mcp")]
-    fn check_mcp_server(&self, name: &str) -> Result<(), String>;
+    fn check_mcp_server(&self, _name: &str) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 pub(crate) struct File {

@@ -162,7 +162,7 @@ impl Spec<'_, '_> {
         }
     }
 
-    fn compiled(&mut self, node: &Element, compiled: Result<Expr>) -> Expr {
+    pub(crate) fn compiled(&mut self, node: &Element, compiled: Result<Expr>) -> Expr {
         match compiled {
             Ok(expr) => {
                 expr.names().into_iter().for_each(|name| self.reading.names.need(self.sees, name, node.place));

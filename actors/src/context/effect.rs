@@ -123,6 +123,13 @@ impl<T: Serialize> Input for T {
     }
 }
 
+/// Takes the place of effects in a test.
+#[doc(hidden)]
+pub trait Interceptor: Send + Sync {
+    /// The outcome of the effect of that name in the flow at `path`, or `None` to let it run.
+    fn intercept(&self, path: &str, name: &str, input: Value) -> Option<Result<Value>>;
+}
+
 /// An effect while it runs.
 #[derive(Clone)]
 pub struct Work(Arc<Running>);
@@ -141,6 +148,22 @@ impl Work {
     /// An idempotency key: the same whenever this step is tried, and different for every other step.
     pub fn key(&self) -> String {
         self.0.run.id_of(self.0.frame.key(), &[]).to_string()
+    }
+
+    /// The user for whom the run works.
+    pub fn user(&self) -> Option<&crate::User> {
+        self.0.run.user.as_deref()
+    }
+
+    /// As [`Context::service`]. Fails as `invalid_flow` if the runtime was built without a value of this type.
+    pub fn service<T: Send + Sync + 'static>(&self) -> Result<Arc<T>> {
+        self.0.run.shared.service()
+    }
+
+    /// `FLOW/ID/CHILD` of the flow that runs the effect.
+    #[doc(hidden)]
+    pub fn path(&self) -> Arc<str> {
+        crate::frame::path(&self.0.run.address, self.0.frame.key())
     }
 
     /// When the effect was first tried.
@@ -232,7 +255,11 @@ impl Context {
             let result = match recorded.outcome {
                 Some(outcome) => outcome?,
                 None => {
-                    let work = async |handle| Value::of(&work(handle).await?);
+                    let work =
+                        async |handle| match cx.intercept(&handle, effect.name, || effect.input.map(Input::value)) {
+                            Some(outcome) => outcome,
+                            None => Value::of(&work(handle).await?),
+                        };
                     cx.run_effect(frame, effect, digest, recorded.started_at, work).await?
                 }
             };
@@ -313,6 +340,15 @@ impl Context {
             run.flush().await?;
         }
         outcome
+    }
+
+    pub(super) fn intercept(
+        &self,
+        work: &Work,
+        name: &str,
+        input: impl FnOnce() -> Option<Value>,
+    ) -> Option<Result<Value>> {
+        self.run.shared.interceptor.as_ref()?.intercept(&work.path(), name, input().unwrap_or_default())
     }
 
     fn cache_key(&self, call: &str, variant: &str, input: Option<&dyn Input>) -> Result<Id> {

@@ -86,6 +86,9 @@ impl Context {
             }
             let ticket = if let Some(StepStart::Errand { ticket, .. }) = recorded.step { Some(ticket) } else { None };
             let follow = async |work| {
+                if let Some(outcome) = cx.intercept(&work, name, || None) {
+                    return outcome;
+                }
                 let (run, frame, resumed) = (cx.run.clone(), frame.clone(), recorded.stale);
                 Value::of(&follow(Errand { work, run, frame, digest, ticket, resumed }).await?)
             };

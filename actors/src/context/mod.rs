@@ -7,6 +7,7 @@ mod fan_out;
 mod later;
 mod memo;
 mod memory;
+mod opaque;
 mod optional;
 mod scope;
 mod send;
@@ -33,7 +34,7 @@ use crate::{
     run::{Execution, Mode, Observations},
     shared::Shared,
 };
-pub use effect::{Effect, Work};
+pub use effect::{Effect, Interceptor, Work};
 pub use errand::Errand;
 pub use memory::Hold;
 pub use send::Published;
@@ -117,6 +118,17 @@ impl Context {
     #[doc(hidden)]
     pub fn shared_user(&self) -> Option<Arc<User>> {
         self.run.user.clone()
+    }
+
+    /// `FLOW/ID/CHILD` of this flow, and the key of its present step.
+    #[doc(hidden)]
+    pub fn place(&self) -> (Arc<str>, Arc<str>) {
+        let key = self.at.frame.key();
+        (crate::frame::path(&self.run.address, key), key.clone())
+    }
+
+    pub(crate) fn flow_named(&self, name: &str) -> Result<crate::AnyFlow> {
+        Ok(self.run.shared.definitions.catalogue.current(name)?.flow)
     }
 
     /// The run's id.

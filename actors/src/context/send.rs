@@ -258,7 +258,8 @@ impl Context {
         if let Some(secrets) = self.run.shared.vault.of(self.run.id) {
             self.run.shared.coordinator.request(to, Command::Confide { run, secrets }).await?;
         }
-        match self.run.shared.coordinator.request(to, Command::Resume { run, origin }).await {
+        let ended_in = journal.run(run).await?.filter(|row| row.info.status.has_ended()).map(|row| row.last);
+        match self.run.shared.coordinator.request(to, Command::Resume { run, origin, ended_in }).await {
             Err(refusal) if refusal.code() == Code::Conflict => {
                 // Between nodes a command may be repeated, and the first one may have finished the run by then.
                 let is_done = journal.run(run).await?.is_some_and(|row| row.info.status == Status::Done);

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use serde::{Serialize, de::DeserializeOwned};
+
 use crate::{
-    Change, Code, Error, List, Result, Update, Value,
+    Change, Code, Error, List, Message, Result, Update, Value,
     actor_state::{ActorState, Lifetime},
     frame,
     limits::check_size,
@@ -61,6 +63,50 @@ impl State<'_> {
         let old = self.actor.fields_mut(self.lifetime).remove(field)?;
         self.note(field, Undo::Restore(Some(old.clone())), Update::Remove);
         Some(old)
+    }
+
+    /// Hands all fields to `change` as one struct, and writes back those that it has changed. A field that was never
+    /// written has the struct's default, and of a list that has grown only the new items are journaled.
+    ///
+    /// Fails as `invalid_state` if the stored fields do not fit the struct.
+    ///
+    /// ```
+    /// # use flowact_actors::{Context, Result};
+    /// #[derive(Default, serde::Serialize, serde::Deserialize)]
+    /// struct Cart {
+    ///     items: Vec<String>,
+    /// }
+    ///
+    /// # fn example(cx: &mut Context) -> Result<()> {
+    /// cx.state().update(|cart: &mut Cart| cart.items.push("tea".into()))?;
+    /// # Ok(()) }
+    /// ```
+    pub fn update<S: Default + Serialize + DeserializeOwned, T>(
+        &mut self,
+        change: impl FnOnce(&mut S) -> T,
+    ) -> Result<T> {
+        let mut fields = Message::of(&S::default())?;
+        let own = self.actor.fields(self.lifetime).iter().filter(|(field, _)| !field.starts_with('.'));
+        fields.extend(own.map(|(field, value)| (field.clone(), value.clone())));
+        let misfit = |why: Error| Error::new(Code::InvalidState, format_args!("the state: {}", why.message()));
+        let mut state: S = fields.to().map_err(misfit)?;
+        let before = Message::of(&state)?;
+        let result = change(&mut state);
+        let after = Message::of(&state)?;
+        for (field, _) in before.iter().filter(|(field, _)| after.get(field).is_none()) {
+            self.remove(field);
+        }
+        for (field, value) in after.iter().filter(|(field, value)| before.get(field) != Some(value)) {
+            match (self.get(field), value) {
+                (Value::Array(old), Value::Array(new)) if new.starts_with(&old) => {
+                    let kept = old.len();
+                    drop(old);
+                    new[kept..].iter().try_for_each(|item| self.append(field, item.clone()))?;
+                }
+                _ => self.replace(field, value.clone())?,
+            }
+        }
+        Ok(result)
     }
 
     fn note(&mut self, field: &str, undo: Undo, update: Update) {

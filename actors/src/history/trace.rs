@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use super::Past;
 use crate::{
-    Address, Change, Code, Error, Id, Message, Result, RunInfo, Timestamp, Usage, Value, frame,
+    Address, Change, Code, Error, Id, Message, Result, RunInfo, Timestamp, Usage, Value,
+    event::ANNOUNCEMENT,
+    frame,
     journal::{StepStart, recording::Recorded},
     runs::run_id,
 };
@@ -158,7 +160,8 @@ impl Trace {
         spans.retain(|span| span.kind == SpanKind::Call || steps.contains_key(&span.call));
         let mut places: HashMap<_, _> =
             spans.iter().enumerate().map(|(place, span)| (span.call.clone(), place)).collect();
-        let mut effects: Vec<_> = steps.iter().filter(|(call, _)| frame::effect_name(call).is_some()).collect();
+        let is_shown = |call: &str| frame::effect_name(call).is_some_and(|name| name != ANNOUNCEMENT);
+        let mut effects: Vec<_> = steps.iter().filter(|(call, _)| is_shown(call)).collect();
         effects.sort_by_key(|(_, recorded)| recorded.started_at.or(recorded.ended_at));
         for (call, recorded) in effects {
             for key in enclosing_calls(call).chain([&**call]) {

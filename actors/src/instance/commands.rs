@@ -30,7 +30,7 @@ impl InstanceActor {
             Command::Collect { slot, id } => self.collect(slot, id, responder, actor),
             Command::Expire { before } => self.expire(before, responder, actor),
             Command::Cancel { run, manner } => self.cancel(run, manner, responder),
-            Command::Resume { run, origin } => self.resume(run, origin, responder, actor),
+            Command::Resume { run, origin, ended_in } => self.resume(run, origin, ended_in, responder, actor),
             Command::Confide { run, secrets } => {
                 self.shared.vault.keep(run, secrets);
                 responder.send(Ok(Receipt::Done));

@@ -14,29 +14,36 @@ impl InstanceActor {
         &mut self,
         run: Id,
         origin: Option<Arc<Provenance>>,
+        ended_in: Option<u64>,
         responder: Responder,
         actor: &mut ActorContext,
     ) {
         if self.queue.iter().any(|queued| queued.run.id == run) {
             return self.respond_when_committed(responder, Receipt::Done);
         }
-        let read = self.read(Some(run));
-        self.after(actor, read, move |this, read, actor| {
-            match read.and_then(|loaded| loaded.ledger.check_resumable(run).map(|()| loaded)) {
-                Err(refusal) => responder.refuse(refusal),
-                Ok(loaded) if this.queue.is_empty() => {
-                    let (after, records) = (loaded.ledger.last_seq, vec![Record::Resumed { origin }]);
-                    this.extend(
-                        Ok(loaded),
-                        Appendix { after, run, records, source: None, amendment: None },
-                        responder,
-                        actor,
-                    );
-                }
-                Ok(loaded) => {
-                    this.queue_again(loaded, run, origin);
-                    this.respond_when_committed(responder, Receipt::Done);
-                }
+        let (loading, journal) = (self.read(Some(run)), self.shared.journal.clone());
+        let read = async move {
+            let loaded = loading.await?;
+            if ended_in.is_some() && Some(journal.row(run).await?.last) != ended_in {
+                return Ok(None);
+            }
+            loaded.ledger.check_resumable(run).map(|()| Some(loaded))
+        };
+        self.after(actor, read, move |this, read, actor| match read {
+            Err(refusal) => responder.refuse(refusal),
+            Ok(None) => this.respond_when_committed(responder, Receipt::Done),
+            Ok(Some(loaded)) if this.queue.is_empty() => {
+                let (after, records) = (loaded.ledger.last_seq, vec![Record::Resumed { origin }]);
+                this.extend(
+                    Ok(loaded),
+                    Appendix { after, run, records, source: None, amendment: None },
+                    responder,
+                    actor,
+                );
+            }
+            Ok(Some(loaded)) => {
+                this.queue_again(loaded, run, origin);
+                this.respond_when_committed(responder, Receipt::Done);
             }
         });
     }

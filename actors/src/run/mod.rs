@@ -293,6 +293,12 @@ impl Execution {
         self.replay(|recording| frame::below(&recording.steps, at.strand().key()).next().is_some())
     }
 
+    /// Whether steps within `outer` are on record and yet to be taken again. Announcements do not count.
+    pub fn has_steps_within(&self, outer: &Frame) -> bool {
+        let counts = |key: &str| frame::effect_name(key) != Some(crate::event::ANNOUNCEMENT);
+        self.replay(|recording| frame::below(&recording.steps, outer.key()).any(|(key, _)| counts(key)))
+    }
+
     /// Halts the run if a step within `outer` is on record but was not taken again.
     pub fn expect_replayed(&self, outer: &Frame, at: &Frame) -> Result<()> {
         let missed =

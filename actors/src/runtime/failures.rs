@@ -56,7 +56,9 @@ impl Kernel {
             shared.backlog.slow_down(last.info.address.tenant()).await;
             page.retain(|row| wanted.selects(row));
             let resume = |RunRow { info, .. }: &RunRow| {
-                shared.coordinator.request(&info.address, Command::Resume { run: info.id, origin: None })
+                shared
+                    .coordinator
+                    .request(&info.address, Command::Resume { run: info.id, origin: None, ended_in: None })
             };
             for (row, receipt) in page.iter().zip(join_all(page.iter().map(resume)).await) {
                 match receipt {

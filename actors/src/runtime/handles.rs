@@ -292,7 +292,11 @@ impl Run {
     ///
     /// A failed run can be resumed until a later one changes the state, and a cancelled one while it is the latest.
     pub async fn resume(&self) -> Result<()> {
-        self.shared().coordinator.request(&self.address, Command::Resume { run: self.id, origin: None }).await.map(drop)
+        self.shared()
+            .coordinator
+            .request(&self.address, Command::Resume { run: self.id, origin: None, ended_in: None })
+            .await
+            .map(drop)
     }
 
     pub(crate) fn shared(&self) -> &Arc<Shared> {

@@ -40,6 +40,7 @@ pub struct KernelBuilder {
     services: Services,
     observers: Vec<Observer>,
     bus: Option<Arc<dyn Bus>>,
+    interceptor: Option<Arc<dyn crate::Interceptor>>,
     /// `None` for the caller's own thread.
     threads: Option<usize>,
 }
@@ -84,9 +85,14 @@ impl KernelBuilder {
         Self { threads: None, ..self }
     }
 
+    /// Offers it every effect before that runs.
+    pub fn interceptor(self, interceptor: Arc<dyn crate::Interceptor>) -> Self {
+        Self { interceptor: Some(interceptor), ..self }
+    }
+
     /// Starts the runtime. It loads no instance until one is sent something, or [`Kernel::recover`] is called.
     pub async fn start(self, catalogue: Arc<dyn Catalogue>) -> Result<Kernel> {
-        let Self { journal, limits, services, observers, bus, threads } = self;
+        let Self { journal, limits, services, observers, bus, interceptor, threads } = self;
         let threads =
             Arc::new(if let Some(count) = threads { Threads::arbiters(count).await? } else { Threads::local_set() });
         let relay = bus.clone().map(|bus| Box::new(BusRelay(bus, threads.clone())) as _);
@@ -128,6 +134,7 @@ impl KernelBuilder {
                 quotas: Default::default(),
                 closing,
                 services,
+                interceptor,
             }
         });
         let kernel = Kernel(Arc::new(Owner(shared)));
@@ -165,6 +172,7 @@ impl Kernel {
             services: Services::default(),
             observers: Vec::new(),
             bus: None,
+            interceptor: None,
             threads: Some(std::thread::available_parallelism().map_or(1, usize::from)),
         }
     }
@@ -211,6 +219,16 @@ impl Kernel {
     pub async fn answer_as(&self, person: &str, question: &str, answer: impl Serialize) -> Result<Run> {
         check_size("the person's name", &crate::Value::from(person), MAX_NAME_BYTES + "\"\"".len())?;
         self.give_answer(Some(person.into()), question, Message::of(&answer)?).await
+    }
+
+    /// Like [`answer`](Self::answer), and gives that run's events from the answer on, with every token. Fails as
+    /// `conflict` if the question is not open, and as `invalid_input` if the answer does not fit.
+    pub async fn stream_answer(&self, question: &str, answer: impl Serialize) -> Result<super::Events> {
+        let journal = &self.shared().journal;
+        let asking = journal.row(Question::run_of(question)?).await?;
+        let held_up = journal.held_up_by(question, asking.clone()).await?.pop().unwrap_or(asking);
+        let events = Run::new(self.clone(), &held_up).events_after(held_up.last).await?;
+        self.answer(question, answer).await.map(|_| events)
     }
 
     async fn give_answer(&self, by: Option<Arc<str>>, question: &str, fields: Message) -> Result<Run> {

@@ -17,7 +17,9 @@ pub(super) async fn complete(
     work: &Work,
     listener: &dyn Listener,
 ) -> Result<Recorded> {
-    let model = models.resolve(name).map_err(failure)?;
+    let real = || models.resolve(name);
+    let model =
+        models.understudy.as_ref().map_or_else(real, |it| it.model(&work.path(), &request, &real)).map_err(failure)?;
     work.tenant().clone_into(&mut request.tenant);
     let completion = loop {
         let memory = work.reserve(request.messages.iter().map(Turn::bytes).sum()).await;

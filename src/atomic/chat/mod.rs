@@ -143,6 +143,27 @@ impl Chat {
         Self { stream, ..self }
     }
 
+    /// From within a flow, asks the model for a struct, whose schema takes the place of any other. The chat is a child
+    /// named `chat` that remembers nothing. Fails as `model` if the reply does not fit, also when asked again.
+    ///
+    /// ```
+    /// # use flowact::{Context, Result, atomic::Chat, json};
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Verdict {
+    ///     is_spam: bool,
+    /// }
+    ///
+    /// # async fn example(cx: &mut Context) -> Result<()> {
+    /// let verdict: Verdict = Chat::new("Is this spam? {{ mail }}").ask(cx, &json!({"mail": "You won!"})).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn ask<T>(&self, cx: &mut Context, message: &(impl serde::Serialize + ?Sized)) -> Result<T>
+    where
+        T: serde::de::DeserializeOwned + schemars::JsonSchema,
+    {
+        cx.call(&crate::Child::fresh("chat", self.clone().schema(Types::from_type::<T>()?)), message).await
+    }
+
     pub(crate) fn read(spec: &mut Spec) -> Option<Self> {
         if !spec.has("prompt") {
             spec.needs("text");

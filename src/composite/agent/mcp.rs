@@ -130,6 +130,8 @@ impl McpTools {
     fn tool(&self, Listed { name, description, input_schema }: Listed) -> Tool {
         let call = Mcp::new(&self.server, Expr::literal(&*name));
         let call = Worded { call: if self.once { call.once() } else { call }, input: input_schema };
+        #[cfg(feature = "cli")]
+        let call = crate::testing::replaceable(crate::AnyFlow::new(call));
         let mut tool = Tool::new(&format!("{}.{name}", self.server), call).description(description);
         if let Some(with) = &self.with {
             tool = tool.with(with.clone());

@@ -3,6 +3,7 @@
 mod approval;
 mod background;
 mod desk;
+mod function;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod parameters;

@@ -35,7 +35,7 @@ impl Tool {
         let outline = flow.outline();
         Self {
             name: name.into(),
-            flow: AnyFlow::new(flow),
+            flow: super::function::guarded(AnyFlow::new(flow), &outline),
             parameters: Arc::new(Parameters::left_by(None, outline.input.as_deref())),
             has_own_parameters: false,
             with: None,

@@ -6,6 +6,7 @@ mod documents;
 mod hub;
 mod paths;
 mod signals;
+mod testing;
 
 use std::{fs, process::Stdio};
 

@@ -27,8 +27,9 @@ use cluster::Cluster;
 use network::Network;
 use process::{Fault, Schedule};
 
-/// A stop after the last step, a cancel that an asked run foresaw, and a resume that a cancel overtook.
-const ONCE_FAILED: [u64; 5] = [1911, 1018, 5904, 4715, 1439];
+/// A stop after the last step, a cancel that an asked run foresaw, a resume that a cancel overtook, and a copy of a
+/// resume that came after the next cancel.
+const ONCE_FAILED: [u64; 7] = [1911, 1018, 5904, 4715, 1439, 2040, 3367];
 
 #[test]
 fn faults_on_three_nodes_change_no_outcome() {

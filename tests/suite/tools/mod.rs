@@ -6,6 +6,7 @@ mod agent_waits;
 mod code;
 mod http;
 mod http_guards;
+mod in_rust;
 #[cfg(feature = "cli")]
 mod killed;
 pub mod site;
