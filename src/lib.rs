@@ -23,6 +23,22 @@
 //! assert_eq!(reply["text"].as_str(), Some("Marée basse"));
 //! # Ok(()) }
 //! ```
+//!
+//! # A short tour
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Choose a store, a model and flows | [`Builder`], from [`Runtime::builder`] |
+//! | Send a message, and wait for the reply or stream it | [`Instance::ask`], [`Instance::stream`] |
+//! | Give a model your functions as tools | [`composite::Agent`], [`composite::Tool::from_fn`] |
+//! | Have a person agree first | [`composite::Tool::approve`], [`Kernel::answer`], [`Kernel::stream_answer`] |
+//! | Write a flow of your own | [`Flow`] or [`AnyFlow::from_fn`], and its [`Context`] |
+//! | Get a struct from a model, or keep one as state | [`atomic::Chat::ask`], [`State::update`] |
+//! | Call a flow file from Rust | [`AnyFlow::named`] |
+//! | See, stop, resume or branch what happened | [`Run`] |
+//! | Test without a model | [`model::Scripted`] |
+//!
+//! Whatever can fail gives an [`Error`], whose [`Code`] says what kind of failure it is.
 
 pub mod atomic;
 #[cfg(feature = "cli")]

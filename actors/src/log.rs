@@ -143,6 +143,16 @@ impl Log {
         outcome.await.unwrap_or_else(|_| Err(Error::new(Code::Store, "the runtime stopped during a commit")))
     }
 
+    /// As [`flushed`](Self::flushed), and also fails if another node has written to the instance. Otherwise a node that
+    /// has lost its lease finds that out only with its next commit.
+    pub async fn flushed_and_still_ours(self: &Arc<Self>) -> Result<()> {
+        let last = || self.inner.lock().last_seq;
+        if self.journal.entries(&self.address, last(), 1).await?.first().is_some_and(|later| later.seq > last()) {
+            return Err(Error::new(Code::Store, format_args!("another node has taken over {}", self.address)));
+        }
+        self.flushed().await
+    }
+
     fn batch<R>(self: &Arc<Self>, add: impl FnOnce(&mut Batch, &mut u64) -> R) -> R {
         let inner = &mut *self.inner.lock();
         if !std::mem::replace(&mut inner.flushing, true) {

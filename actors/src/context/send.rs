@@ -259,6 +259,8 @@ impl Context {
             self.run.shared.coordinator.request(to, Command::Confide { run, secrets }).await?;
         }
         let ended_in = journal.run(run).await?.filter(|row| row.info.status.has_ended()).map(|row| row.last);
+        // Or that end could be from a cancel by this run's successor on another node.
+        self.run.log()?.flushed_and_still_ours().await?;
         match self.run.shared.coordinator.request(to, Command::Resume { run, origin, ended_in }).await {
             Err(refusal) if refusal.code() == Code::Conflict => {
                 // Between nodes a command may be repeated, and the first one may have finished the run by then.
