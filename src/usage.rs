@@ -32,6 +32,7 @@ pub(crate) struct Sum {
     pub key: Key,
     pub usage: Usage,
     #[serde(skip)]
+    #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "the command prints all sums at once"))]
     pub cursor: String,
 }
 

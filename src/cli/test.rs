@@ -52,6 +52,8 @@ impl Test {
         if let Some(run) = self.from {
             return out(case_from(&self.settings.reader().await?, run).await?).map(|()| Exit::Done);
         }
+        // A mistake in the settings is told once, and not for each file.
+        self.settings.config()?;
         // Cases have a clock and a thread of their own, while this one serves the live models.
         let (live, (done, exit)) = (self.live_model.then(Handle::current), oneshot::channel());
         let cases = move || drop(done.send(self.try_all(live.as_ref())));
