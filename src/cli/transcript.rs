@@ -34,6 +34,7 @@ pub(super) struct Transcript {
 struct Speech {
     /// The run, and the index of the part.
     part: (Id, usize),
+    path: Arc<str>,
     /// `None` where the same speaker goes on.
     speaker: Option<String>,
     /// Which of the speaker's turns in the run this is, from 1.
@@ -91,6 +92,10 @@ impl Transcript {
                     Ending::Void => "[withdrawn]",
                 };
                 speech.ending = Some(words.into());
+                // Words that are withdrawn were no turn.
+                let path = speech.path.clone();
+                let turns = self.turns.entry(event.run).or_default().entry(path).or_default();
+                *turns = turns.saturating_sub(usize::from(ending == Ending::Void));
             }
             Update::Rested(_) => {
                 self.views.remove(&event.run);
@@ -119,6 +124,7 @@ impl Transcript {
         let (part, speaker, turn) = ((event.run, index), (!goes_on).then(|| name.into()), *turn);
         self.speeches.push_back(Speech {
             part,
+            path: event.path.clone(),
             speaker,
             turn,
             text: String::new(),
