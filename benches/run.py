@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from harness import comparisons, growth, longevity, plot, service
+from harness import comparisons, growth, longevity, plot, service, society
 from harness.programs import ROOT, Programs
 from harness.tables import machine
 
@@ -19,6 +19,7 @@ TABLES: dict[str, Iterable[str]] = {
     "growth": growth.WORKLOADS,
     "service": service.WORKLOADS,
     "longevity": longevity.WORKLOADS,
+    "society": society.WORKLOADS,
 }
 Row = TypeVar("Row")
 
@@ -36,10 +37,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"only these tables or workloads: {', '.join(names)}")
     parser.add_argument("--write", action="store_true", help="put each table that was measured whole into the manual")
+    parser.add_argument("--profile", default="release", help="the cargo profile to build flowact with")
     options = parser.parse_args()
     if unknown := set(options.names) - set(names):
         parser.error(f"unknown: {', '.join(unknown)}. Choose from: {', '.join(names)}")
-    programs, chosen = Programs(), options.names or [*TABLES, "load"]
+    programs, chosen = Programs(options.profile), options.names or [*TABLES, "load"]
 
     def measure(table: str, workloads: dict[str, Callable[[Programs], list[Row]]]) -> list[Row]:
         rows = []
@@ -54,9 +56,9 @@ def main() -> None:
         print(text, end="\n\n", flush=True)
         if options.write and table in chosen:
             publish(table, text)
-            publish("machine", machine())
+            publish("machine", machine(options.profile))
 
-    print(machine(), end="\n\n", flush=True)
+    print(machine(options.profile), end="\n\n", flush=True)
     if compared := measure("peers", comparisons.WORKLOADS):
         show("peers", comparisons.table(compared))
         if options.write and "peers" in chosen:
@@ -67,6 +69,8 @@ def main() -> None:
         show("service", service.table(served))
     if lived := measure("longevity", longevity.WORKLOADS):
         show("longevity", service.table(lived))
+    if simulated := measure("society", society.WORKLOADS):
+        show("society", service.table(simulated))
     if "load" in chosen:
         show("load", programs.load())
 

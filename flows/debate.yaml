@@ -4,20 +4,40 @@ kind: sequential
 input:
   topic: {type: string, description: The question to debate.}
   agents: {type: integer, minimum: 1, maximum: 100, default: 3, description: How many agents take part.}
-  rounds: {type: integer, minimum: 1, maximum: 100, default: 2, description: How often each agent speaks.}
+  rounds: {type: integer, minimum: 1, maximum: 100, default: 2, description: How often each agent speaks at most.}
+  panel:
+    type: array
+    maxItems: 100
+    items: {type: object, properties: {model: {type: string}, persona: {type: string}}, additionalProperties: false}
+    default: []
+    description: "In place of `agents`, a {model, persona} for each."
+  topology: {type: [string, object], default: all, description: "Who hears whom: all, ring, star, or as {agent1: [agent2]}."}
+  until: {enum: [rounds, consensus], default: rounds, description: "With `consensus`, it ends once all agree."}
   decide: {enum: [vote, judge], default: vote, description: "With `judge`, the judge decides even where most agree."}
+  judge_model: {type: string, default: null, description: The judge's model.}
+  both_orders: {type: boolean, default: false, description: Whether the judge also reads the statements in reverse.}
   max_tokens: {type: integer, minimum: 1, default: null, description: The length of each reply at most.}
 
 steps:
+  - name: seats
+    kind: fixed_reply
+    output: {agents: "{{ panel | length or agents }}"}
+
   - name: panel
     kind: group
     over: range(1, agents + 1)
     as: number
     turns: together
+    topology: "{{ topology }}"
     max_rounds: "{{ rounds }}"
+    until: >-
+      until == 'consensus' and transcript[-1].vote is not none
+      and transcript[-agents:] | map(attribute='vote') | unique | list | length == 1
     flow:
       name: "agent{{ number }}"
       kind: chat
+      model: "{{ panel[number - 1].model | default(none) if panel else none }}"
+      system: "{{ panel[number - 1].persona | default('') if panel else '' }}"
       history: run
       params: {max_tokens: "{{ max_tokens }}"}
       prompt: |-
@@ -31,42 +51,44 @@ steps:
 
         Give your reasons in two or three sentences. Then write "Answer:" and your answer in a few words.
       # A weak model ignores the format. Its vote is then null, and is not counted.
-      extract: {vote: &last_answer '(?is).*\banswer[*_]*:(?:[*_\s]|\\\[|\$\$)*([^\n]*[^\s*_.])'}
+      output: {text: "{{ reply.text }}", vote: "{{ reply.text | final_answer | plain_answer }}"}
     set:
       closing: "{{ reply.transcript[-agents:] }}"
+      votes_by_round: "{{ reply.transcript | map(attribute='vote') | batch(agents) | list }}"
 
   - name: count
     kind: fixed_reply
+    with: {closing: "{{ closing }}", leading: "{{ votes_by_round[-1] | most_common }}"}
     output:
-      votes: "{{ closing | map(attribute='vote') | reject('none') | map('lower') | list }}"
+      backers: "{{ closing | selectattr('vote', 'eq', leading) | list if leading is not none else [] }}"
 
   - name: decision
     kind: branching
     cases:
       - name: vote
-        if: decide == 'vote' and (votes | select('eq', votes | most_common) | list | length) * 2 > agents
+        if: decide == 'vote' and backers | length * 2 > agents
         kind: fixed_reply
         output:
-          answer: "{{ votes | most_common }}"
-          verdict: "{{ votes | select('eq', votes | most_common) | list | length }} of {{ agents }} agents agree: {{ votes | most_common }}"
+          answer: "{{ backers[0].text | final_answer | lower }}"
+          verdict: "{{ backers | length }} of {{ agents }} agents agree: {{ backers[0].text | final_answer | lower }}"
       - name: judge
-        kind: chat
-        history: none
-        params: {max_tokens: "{{ max_tokens }}"}
-        prompt: |-
-          You judge a debate. These are the closing statements:
-
-          {% for turn in closing %}{{ turn.text | trim }}
-
-          {% endfor %}Decide the question in one sentence, then write "Answer:" and your answer in a few words.
-          {{ topic }}
-        extract:
-          answer: *last_answer
-          first_sentence: '(?s)^\W*(.+?[.!?](?:\s|$)|.+)'
+        if: not both_orders
+        use: debate_judge
+      - name: judges
+        kind: map
+        over: "[closing, closing | reverse | list]"
+        as: closing
+        flow: {use: debate_judge}
+        # A judge whom the order sways has decided nothing, so the commonest vote stands if there is one.
         output:
-          answer: "{{ (reply.answer or reply.first_sentence or '') | trim }}"
-          verdict: "{{ reply.text | trim }}"
+          answer: >-
+            {{ backers[0].text | final_answer | lower
+            if backers and results[0].answer | plain_answer != results[1].answer | plain_answer else results[0].answer }}
+          verdict: >-
+            {{ results[0].verdict if results[0].answer | plain_answer == results[1].answer | plain_answer
+            else 'The order swayed the judge, who said "' ~ results[0].answer ~ '" and then "' ~ results[1].answer ~ '".' }}
 
 output:
   verdict: "{{ verdict }}"
   answer: "{{ answer }}"
+  votes_by_round: "{{ votes_by_round }}"

@@ -13,9 +13,7 @@ flow:
       use: chain_of_thought
     - name: ballot
       kind: fixed_reply
-      with: {answer: "{{ answer }}", numbers: "{{ answer | find_all('-?[0-9][0-9,]*(?:\\\\.[0-9]+)?') }}"}
-      # "$1,200" and "1200.00 dollars" are one vote.
-      output: {vote: "{{ numbers[0] | replace(',', '') | float if numbers | length == 1 else answer | lower }}"}
+      output: {vote: "{{ answer | plain_answer }}"}
 output:
   answer: "{{ (results | selectattr('vote', 'eq', results | map(attribute='vote') | most_common) | first).answer }}"
   answers: "{{ results | map(attribute='answer') | list }}"

@@ -36,6 +36,8 @@
 //! | Get a struct from a model, or keep one as state | [`atomic::Chat::ask`], [`State::update`] |
 //! | Call a flow file from Rust | [`AnyFlow::named`] |
 //! | See, stop, resume or branch what happened | [`Run`] |
+//! | Run a flow over a file of rows, or compare flows | `eval`, with the feature of that name |
+//! | Copy a whole tenant, to try something else | [`Runtime::branch`] |
 //! | Test without a model | [`model::Scripted`] |
 //!
 //! Whatever can fail gives an [`Error`], whose [`Code`] says what kind of failure it is.
@@ -49,8 +51,8 @@ mod config;
 mod conversation;
 mod data;
 mod definition;
-#[cfg(feature = "cli")]
-mod eval;
+#[cfg(feature = "eval")]
+pub mod eval;
 mod export;
 mod gen_ai;
 #[cfg(feature = "mcp")]
@@ -78,6 +80,7 @@ mod users;
 #[cfg(any(feature = "cli", feature = "server"))]
 mod view;
 mod webhook;
+mod worlds;
 
 pub use config::Config;
 pub use data::{Condition, Expr, FieldType, Scope, Types};
@@ -96,7 +99,7 @@ pub use runtime::{Builder, Runtime};
 pub use schedule::Schedule;
 pub use secrets::Secrets;
 pub use serde_json::json;
-pub use spec::Spec;
+pub use spec::{Names, Spec};
 pub use users::ErasedUser;
 pub use webhook::Webhook;
 

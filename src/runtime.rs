@@ -106,14 +106,14 @@ impl Runtime {
         self.library.is_internal(flow)
     }
 
-    /// Whether the message fits the flow's input.
-    #[cfg(feature = "server")]
-    pub(crate) fn admits(&self, flow: &str, message: &crate::Message) -> bool {
-        self.library.current(flow).is_ok_and(|definition| definition.flow().admit(message).is_ok())
+    /// Fails if the message does not fit the flow's input.
+    #[cfg(any(feature = "eval", feature = "server"))]
+    pub(crate) fn admit(&self, flow: &str, message: &crate::Message) -> Result<()> {
+        self.library.current(flow)?.flow().admit(message)
     }
 
     /// Changes whenever the flow's file does, or one that it uses.
-    #[cfg(feature = "cli")]
+    #[cfg(feature = "eval")]
     pub(crate) fn definition_hash(&self, flow: &str) -> Result<Option<crate::Id>> {
         Ok(self.library.current(flow)?.hash())
     }

@@ -213,3 +213,8 @@ pub(crate) fn below<'a, T>(
 pub(crate) fn effect_name(key: &str) -> Option<&str> {
     key.rsplit('/').next()?.strip_prefix('@')?.split(':').next()
 }
+
+/// The keys of the steps that a step is within, outermost first, and then its own.
+pub(crate) fn with_enclosing_steps(key: &str) -> impl Iterator<Item = &str> {
+    key.match_indices('/').map(|(end, _)| &key[..end]).chain([key])
+}

@@ -2,31 +2,52 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicUsize, Ordering},
+    atomic::{AtomicU64, Ordering::SeqCst},
 };
 
 use tokio::sync::Notify;
+
+/// One number holds three counts, so that they are read at one moment: what is awake, what is asleep, and above those
+/// how often anything has begun, which wraps around.
+const AWAKE: u64 = 1;
+const ASLEEP: u64 = 1 << 24;
+const BEGUN: u64 = 1 << 48;
 
 #[derive(Clone, Default)]
 pub(crate) struct Gauge(Arc<Count>);
 
 #[derive(Default)]
 struct Count {
-    held: AtomicUsize,
+    counts: AtomicU64,
     emptied: Notify,
 }
 
 /// Counts for as long as it lives.
-pub(crate) struct Held(Arc<Count>);
+pub(crate) struct Held(Arc<Count>, u64);
 
 impl Gauge {
     pub fn hold(&self) -> Held {
-        self.0.held.fetch_add(1, Ordering::SeqCst);
-        Held(self.0.clone())
+        self.hold_as(AWAKE)
+    }
+
+    /// For something that only the clock, or something that is awake, can move on.
+    pub fn hold_asleep(&self) -> Held {
+        self.hold_as(ASLEEP)
+    }
+
+    fn hold_as(&self, unit: u64) -> Held {
+        self.0.counts.fetch_add(unit + BEGUN, SeqCst);
+        Held(self.0.clone(), unit)
     }
 
     pub fn count(&self) -> usize {
-        self.0.held.load(Ordering::SeqCst)
+        let counts = self.0.counts.load(SeqCst) % BEGUN;
+        (counts / ASLEEP + counts % ASLEEP) as usize
+    }
+
+    /// `None` while anything is awake. Two readings differ if anything has begun between them.
+    pub fn reading_at_rest(&self) -> Option<u64> {
+        Some(self.0.counts.load(SeqCst)).filter(|counts| counts.is_multiple_of(ASLEEP))
     }
 
     pub async fn zero(&self) {
@@ -42,7 +63,7 @@ impl Gauge {
 
 impl Drop for Held {
     fn drop(&mut self) {
-        if self.0.held.fetch_sub(1, Ordering::SeqCst) == 1 {
+        if self.0.counts.fetch_sub(self.1, SeqCst) % BEGUN == self.1 {
             self.0.emptied.notify_waiters();
         }
     }

@@ -91,6 +91,6 @@ pub use {
     post::{Report, Reporter, Timetable},
     quota::Quotas,
     run::Cancellers,
-    runtime::{KernelBuilder, Watch},
+    runtime::{KernelBuilder, VirtualClock, Watch},
     user::{RequestSecrets, SECRET_GONE},
 };

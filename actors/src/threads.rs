@@ -16,6 +16,8 @@ type Job = Box<dyn FnOnce() + Send>;
 
 /// How many jobs a thread may be ahead of another, and still be given one for being nearby.
 const LEAD: usize = 16;
+/// Far more than the tasks that stand between a timer and its instance.
+const TURNS: usize = 16;
 
 thread_local! {
     /// This thread's place among its runtime's arbiters.
@@ -99,6 +101,28 @@ impl Threads {
 
     pub fn spawn<F: Future<Output = ()> + 'static>(&self, make: impl FnOnce() -> F + Send + 'static) {
         self.run(Placement::Anywhere, move || drop(actix::spawn(make())));
+    }
+
+    /// Ends once each thread has given its tasks several turns, so that what one has woken in another has come to work.
+    pub async fn let_tasks_run(&self) {
+        let (alive, mut all_gone) = mpsc::channel::<()>(1);
+        let job = || {
+            let alive = alive.clone();
+            move || {
+                actix::spawn(async move {
+                    for _ in 0..TURNS {
+                        tokio::task::yield_now().await;
+                    }
+                    drop(alive);
+                });
+            }
+        };
+        match self {
+            Self::Arbiters { arbiters, .. } => arbiters.iter().for_each(|arbiter| _ = arbiter.spawn_fn(job())),
+            Self::LocalSet(_) => self.run(Placement::Anywhere, job()),
+        }
+        drop(alive);
+        all_gone.recv().await;
     }
 
     /// Drops every actor where it stands. The future ends when the threads have.

@@ -6,7 +6,11 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{Id, Result, Timestamp, address::check_part};
+use crate::{
+    Id, Result, Timestamp, Value,
+    address::check_part,
+    journal::{Envelope, Letter},
+};
 
 /// An end user of the application. Flows [see](crate::Context::user) the user for whom they work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,9 +36,20 @@ impl User {
     }
 }
 
-/// The marks on what belongs to a user are letters in this lane, which no courier works through.
-pub(crate) fn lane_of(tenant: &str, user: &User) -> Id {
-    Id::derive(&[b"owned", tenant.as_bytes(), user.id.as_bytes()])
+/// The marks on what belongs to a tenant's users are letters in this lane, which no courier works through.
+pub(crate) fn lane_of_marks(tenant: &str) -> Id {
+    Id::derive(&[b"owned", tenant.as_bytes()])
+}
+
+/// The `seq` of a user's marks, which keeps them together in their lane. It is above 0, and fits a signed column.
+pub(crate) fn place_of_marks(user: &User) -> u64 {
+    (u128::from_be_bytes(*Id::derive(&[user.id.as_bytes()]).as_bytes()) as u64 >> 1).max(1)
+}
+
+pub(crate) fn mark(tenant: &str, place: u64, thing: Value) -> Result<Letter> {
+    let lane = lane_of_marks(tenant);
+    let slot = Id::derive(&[lane.as_bytes(), &place.to_le_bytes(), Id::digest(&thing)?.as_bytes()]);
+    Ok(Letter { envelope: Envelope { seq: place, ..Envelope::new(lane, slot, Timestamp::default()) }, body: thing })
 }
 
 /// Values by name that must never be stored.

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from . import servers
 from .programs import SQLITE, TURNS, Programs, median
 from .tables import Unit, markdown, microseconds, number, size, verdict
 
@@ -58,17 +59,52 @@ def chat(programs: Programs) -> list[Comparison]:
             Peer(peer, programs.langgraph("chats", CONVERSATIONS, SQLITE, mode, url)["cpu"], 25)
             for mode, peer in DURABILITIES.items()
         ]
-    peers.append(Peer("Bare reqwest calls", bare, 1 / 3))
-    return [Comparison("CPU for a chat turn, on SQLite", microseconds, cost, peers)]
+    peers.append(Peer("Bare reqwest calls", bare, 1 / 2.5))
+    with programs.stand_in("uneven") as url:
+        slower = programs.batch(url, CONVERSATIONS, TURNS, CONVERSATIONS)["cpu"]
+        slower_bare = Peer("Bare reqwest calls", programs.flowact("bare-calls", CONVERSATIONS, url)["cpu"], 1 / 2)
+    return [
+        Comparison("CPU for a batch's chat turn, on SQLite", microseconds, cost, peers),
+        Comparison("The same with a slower model", microseconds, slower, [slower_bare], False),
+    ]
+
+
+def hosted(programs: Programs) -> list[Comparison]:
+    with programs.stand_in() as url:
+        with servers.flowact(programs, url, stream=False) as server:
+            cost = server.cost(programs, "clients", 500)["cpu"]
+        with servers.restate(programs, url) as server:
+            peer = Peer("Restate", server.cost(programs, "clients", 500)["cpu"], 15)
+    return [Comparison("CPU for a hosted durable turn", microseconds, cost, [peer])]
+
+
+def streaming(programs: Programs) -> list[Comparison]:
+    with programs.stand_in("long") as url:
+        with servers.flowact(programs, url, stream=True) as server:
+            cost = server.cost(programs, "streaming-clients", 200)["cpu"]
+        with servers.bare_proxy(programs, url) as server:
+            peer = Peer("A bare proxy", server.cost(programs, "streaming-clients", 200)["cpu"], 1 / 2)
+    return [Comparison("CPU for a turn that streams 200 tokens", microseconds, cost, [peer], False)]
+
+
+def long_history(programs: Programs) -> list[Comparison]:
+    with programs.stand_in() as url:
+        cost = median(lambda: programs.flowact("long-chats", 100, url), 3)["cpu"]
+        peer = Peer("Bare reqwest calls", median(lambda: programs.flowact("long-bare-calls", 100, url), 3)["cpu"], 1 / 2)
+    return [Comparison("CPU for a turn after 400 others", microseconds, cost, [peer], False)]
 
 
 def asks(programs: Programs) -> list[Comparison]:
-    peer = median(lambda: programs.autogen(5_000), 3)["wall"]
-    beside = median(lambda: programs.flowact("asks", 50_000))["wall"]
-    apart = median(lambda: programs.flowact("asks-apart", 20_000), 3)["wall"]
+    lone, many = (median(lambda: programs.autogen("asks", 5_120, pairs), 3)["wall"] for pairs in (1, 256))  # noqa: B023
+
+    def compared(work: str, workload: str, count: int, peer: float, target: float) -> Comparison:
+        cost = median(lambda: programs.flowact(workload, count), 3)["wall"]
+        return Comparison(work, microseconds, cost, [Peer("autogen-core", peer, target)], workload == "asks")
+
     return [
-        Comparison("An ask between two instances, in memory", microseconds, beside, [Peer("autogen-core", peer, 25)]),
-        Comparison("The same from one thread to another", microseconds, apart, [Peer("autogen-core", peer)], False),
+        compared("An ask between two instances, in memory", "asks", 50_000, lone, 40),
+        compared("The same across threads, 256 in flight", "many-asks-apart", 102_400, many, 25),
+        compared("The same across threads, one in flight", "asks-apart", 20_000, lone, 5),
     ]
 
 
@@ -86,6 +122,9 @@ WORKLOADS: dict[str, Callable[[Programs], list[Comparison]]] = {
     "file-steps": file_steps,
     "rust-steps": rust_steps,
     "chat": chat,
+    "hosted": hosted,
+    "streaming": streaming,
+    "long-history": long_history,
     "asks": asks,
     "storage": storage,
 }

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import resource
+import shutil
 import statistics
 import string
 import subprocess
@@ -72,12 +73,11 @@ def children_cpu() -> float:
 class Programs:
     """A peer is installed when it is first needed."""
 
-    def __init__(self) -> None:
+    def __init__(self, profile: str) -> None:
         CACHE.mkdir(parents=True, exist_ok=True)
         _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-        features = ["--no-default-features", "--features", "cli,server"]
-        self.built = build("bench", "--no-run", *features, "--bench", "workloads", "--bench", "load")
+        self.built = build("bench", "--no-run", "--profile", profile, "--bench", "workloads", "--bench", "load")
 
     @cached_property
     def python(self) -> Path:
@@ -93,14 +93,22 @@ class Programs:
         manifest = PEERS / "rust/Cargo.toml"
         return build("build", "--release", "--manifest-path", manifest, "--target-dir", CACHE / "target")["peers"]
 
+    @cached_property
+    def restate(self) -> Path:
+        """The folder with its service and its packages."""
+        folder = CACHE / "restate"
+        shutil.copytree(PEERS / "restate", folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("node_modules"))
+        subprocess.run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--silent"], cwd=folder, check=True)
+        return folder
+
     def flowact(self, *arguments: object, cores: int | None = None) -> Figures:
         return figures(self.built["workloads"], *arguments, cores=cores)
 
     def langgraph(self, *arguments: object) -> Figures:
         return figures(self.python, PEERS / "with_langgraph.py", *arguments)
 
-    def autogen(self, asks: int) -> Figures:
-        return figures(self.python, PEERS / "with_autogen.py", asks)
+    def autogen(self, *arguments: object) -> Figures:
+        return figures(self.python, PEERS / "with_autogen.py", *arguments)
 
     def rust_peer(self, name: str, size: int) -> Figures:
         return figures(self.rust_peers, name, size)
@@ -113,8 +121,8 @@ class Programs:
         return done.stdout.rstrip()
 
     @contextmanager
-    def stand_in(self) -> Iterator[str]:
-        """The URL of a model that answers in 50 ms, from a process of its own."""
+    def stand_in(self, manner: str = "whole") -> Iterator[str]:
+        """The URL of a model in a process of its own. `whole` answers in 50 ms; load/model.rs has the others."""
         command = [self.built["workloads"], "stand-in", str(LONGEST_SECONDS)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as model:
             try:
@@ -122,7 +130,7 @@ class Programs:
                 # Without a URL, flowact would turn to the real provider.
                 if not url.startswith("http://127.0.0.1:"):
                     sys.exit("the stand-in model did not start")
-                yield url
+                yield f"{url}/{manner}"
             finally:
                 model.kill()
 

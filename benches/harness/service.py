@@ -38,7 +38,7 @@ def cores(programs: Programs) -> list[Row]:
 
     one, two = least(lambda: on(1), lambda: on(2), 5)
     gain = one["wall"] / two["wall"]
-    return [("Throughput of two cores against one", f"{gain:.2f}×", verdict("at least 1.6×", gain >= 1.6))]
+    return [("Throughput of two cores against one", f"{gain:.2f}×", verdict("at least 1.8×", gain >= 1.8))]
 
 
 def neighbour(programs: Programs) -> list[Row]:

@@ -30,7 +30,7 @@ def markdown(header: str, alignment: str, rows: Iterable[Iterable[str]]) -> str:
     return "\n".join([header, alignment, *(f"| {' | '.join(row)} |" for row in rows)])
 
 
-def machine() -> str:
+def machine(profile: str) -> str:
     def field(file: str, name: str) -> str:
         lines = Path(file).read_text().splitlines()
         return next((line.partition(":")[2].strip() for line in lines if line.startswith(name)), platform.machine())
@@ -40,5 +40,5 @@ def machine() -> str:
     return (
         f"Measured on {datetime.datetime.now(datetime.UTC):%Y-%m-%d}, with {len(os.sched_getaffinity(0))} cores of "
         f"{field('/proc/cpuinfo', 'model name')} and {memory:.0f} GiB, on Linux, Rust {rust} and Python "
-        f"{platform.python_version()}."
+        f"{platform.python_version()}. flowact was built with the `{profile}` profile."
     )

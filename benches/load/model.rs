@@ -1,4 +1,4 @@
-//! A stand-in for a Chat Completions server. It streams its replies, except under `/whole`.
+//! A stand-in for a Chat Completions server. It streams its replies, except under `/whole` and `/uneven`.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -23,6 +23,8 @@ pub const TOKEN: &str = "token ";
 pub const TOKENS: usize = 40;
 const BETWEEN_TOKENS: Duration = Duration::from_millis(100);
 pub const TEXT_BYTES: usize = 200;
+/// Under `/long`, which writes one each five milliseconds.
+pub const LONG_TOKENS: usize = 200;
 const WHOLE_REPLY_TIME: Duration = Duration::from_millis(50);
 
 pub struct StandIn {
@@ -42,8 +44,8 @@ pub fn noise() -> String {
     std::iter::repeat_with(fastrand::alphanumeric).take(TEXT_BYTES).collect()
 }
 
-async fn whole_reply(_request: Bytes) -> Json<Value> {
-    tokio::time::sleep(WHOLE_REPLY_TIME).await;
+async fn whole_reply(time: Duration) -> Json<Value> {
+    tokio::time::sleep(time).await;
     let choice = json!({"index": 0, "message": {"role": "assistant", "content": noise()}, "finish_reason": "stop"});
     Json(json!({"choices": [choice], "usage": {"prompt_tokens": 50, "completion_tokens": 50}}))
 }
@@ -68,6 +70,14 @@ fn slow_reply(released: watch::Receiver<bool>) -> Body {
     Body::from_stream(tokens.take(TOKENS).chain(stream::iter([ending()])).map(Ok::<_, Infallible>))
 }
 
+fn long_reply() -> Body {
+    let token = async |_| {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+        delta(TOKEN)
+    };
+    Body::from_stream(stream::iter(0..LONG_TOKENS).then(token).chain(stream::iter([ending()])).map(Ok::<_, Infallible>))
+}
+
 impl StandIn {
     pub fn start() -> Outcome<Self> {
         let ((released, release), quick) = (watch::channel(false), delta(&TOKEN.repeat(TOKENS)) + &ending());
@@ -79,8 +89,17 @@ impl StandIn {
         socket.bind(([127, 0, 0, 1], 0).into())?;
         let url = format!("http://{}", socket.local_addr()?);
         let listener = socket.listen(8192)?.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let routes = Router::new().route("/chat/completions", post(answer));
-        tokio::spawn(axum::serve(listener, routes.route("/whole/chat/completions", post(whole_reply))).into_future());
+        // These replies come one at a time, so that a client cannot take in many at each waking.
+        let uneven = |_: Bytes| whole_reply(Duration::from_millis(fastrand::u64(100..1000)));
+        let routes = Router::new()
+            .route("/chat/completions", post(answer))
+            .route("/whole/chat/completions", post(|_: Bytes| whole_reply(WHOLE_REPLY_TIME)))
+            .route("/uneven/chat/completions", post(uneven))
+            .route(
+                "/long/chat/completions",
+                post(async |_: Bytes| ([(CONTENT_TYPE, "text/event-stream")], long_reply())),
+            );
+        tokio::spawn(axum::serve(listener, routes).into_future());
         Ok(Self { url, released, client: client()? })
     }
 

@@ -21,18 +21,22 @@ pub async fn for_each(count: usize, work: impl AsyncFn(usize) -> Outcome) -> Out
 }
 
 /// An instance that an ask creates shares the asker's thread. Two that are created from outside start `apart`.
-pub async fn asks(asks: usize, apart: bool) -> Outcome<Message> {
-    let asker = AnyFlow::from_fn(async move |cx, mut count: Count| {
-        while count.n < asks {
-            count = cx.ask("successor/x", &count).await?;
+pub async fn asks(asks: usize, pairs: usize, apart: bool) -> Outcome<Message> {
+    let asker = AnyFlow::from_fn(async move |cx, Count { n: goal }| {
+        let (successor, mut count) = (format!("successor/{}", cx.address().id()), Count { n: 0 });
+        while count.n < goal {
+            count = cx.ask(&successor, &count).await?;
         }
         Ok(count)
     });
     let runtime = Runtime::builder().flow("asker", asker).flow("successor", successor()).start().await?;
-    if apart {
-        runtime.instance("successor", "x").ask::<Count>(Count { n: 0 }).await?;
+    let ask = async |flow, pair: usize, n| runtime.instance(flow, &pair.to_string()).ask::<Count>(Count { n }).await;
+    for pair in (0..pairs).filter(|_| apart) {
+        ask("successor", pair, 0).await?;
+        ask("asker", pair, 0).await?;
     }
-    cost(asks, async { expect(runtime.instance("asker", "x").ask::<Count>(Count { n: 0 }).await?.n, asks) }).await
+    let each = asks / pairs;
+    cost(each * pairs, for_each(pairs, async |pair| expect(ask("asker", pair, each).await?.n, each))).await
 }
 
 /// The memory of an instance that has handled one message and is still loaded, with what the store keeps of it.

@@ -10,6 +10,7 @@ mod measure;
 #[allow(dead_code, reason = "the load benchmark uses the rest")]
 #[path = "../load/model.rs"]
 mod model;
+mod society;
 mod stores;
 
 use std::env;
@@ -35,8 +36,9 @@ async fn main() -> Outcome {
         "effects" => flows::effects(size, place).await,
         "map" => flows::map(size).await,
         "nesting" => flows::nesting(size).await,
-        "asks" => actors::asks(size, false).await,
-        "asks-apart" => actors::asks(size, true).await,
+        "asks" => actors::asks(size, 1, false).await,
+        "asks-apart" => actors::asks(size, 1, true).await,
+        "many-asks-apart" => actors::asks(size, 256, true).await,
         "idle" => actors::idle(size).await,
         "independent" => actors::independent(size).await,
         "neighbour" => actors::neighbour(size).await,
@@ -52,7 +54,13 @@ async fn main() -> Outcome {
         "create-delayed" => longevity::create_delayed(size, place).await,
         "start-with-delayed" => longevity::start_with_delayed(size, place).await,
         "stand-in" => http::stand_in(size).await,
-        "bare-calls" => http::bare_calls(size, place).await,
+        "bare-calls" => http::bare_calls(size, place, 0).await,
+        "long-bare-calls" => http::bare_calls(size, place, 400).await,
+        "long-chats" => http::long_chats(size, place, 400).await,
+        "clients" => http::clients(size, place).await,
+        "streaming-clients" => http::streaming_clients(size, place).await,
+        "bare-proxy" => http::bare_proxy(size, place).await,
+        "society" => society::society(size, place).await,
         _ => return Err(format!("there is no workload `{name}`").into()),
     };
     println!("{}", figures?);

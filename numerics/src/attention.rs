@@ -37,6 +37,22 @@ impl Past {
         Self { heads: vec![head; heads], size }
     }
 
+    /// A copy of the first `length` positions, or of all if there are fewer.
+    pub fn prefix(&self, length: usize) -> Self {
+        let cut = |head: &Head| {
+            let length = length.min(head.length);
+            let keys = head.keys[..length.div_ceil(WIDTH) * self.size].to_vec();
+            Head { keys, values: head.values.iter().map(|panel| panel[..length].to_vec()).collect(), length }
+        };
+        Self { heads: self.heads.iter().map(cut).collect(), size: self.size }
+    }
+
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let panels = self.heads.iter().flat_map(|head| head.values.iter().chain([&head.keys]));
+        panels.map(|lines| lines.capacity() * size_of::<F32Line>()).sum()
+    }
+
     /// Takes in the next tokens, and returns what each of their queries finds. All are laid out by token, then head.
     pub fn attend(&mut self, queries: &[f32], keys: &[f32], values: &[f32], sight: Sight) -> Vec<f32> {
         let (size, heads) = (self.size, self.heads.len());

@@ -13,7 +13,7 @@ impl FixedReply {
 
     pub(crate) fn read(spec: &mut Spec) -> Option<Self> {
         let output = spec.require("output").fields("output").unwrap_or_else(|| Expr::literal(Message::new()));
-        spec.replies = Some(spec.reading.names.new_set(output.keys()));
+        spec.replies = Some(spec.names(output.keys().as_deref()));
         Some(Self(output))
     }
 }

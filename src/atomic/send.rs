@@ -67,7 +67,7 @@ impl SendTo {
     }
 
     pub(crate) fn read(spec: &mut Spec) -> Option<Self> {
-        let (to, topic, withdraw) = (spec.template("to"), spec.template("topic"), spec.template("withdraw"));
+        let (to, topic, withdraw) = (spec.address("to"), spec.template("topic"), spec.template("withdraw"));
         let (message, wait, signal) = (spec.fields("message"), spec.value("wait"), read_name(spec));
         let (later, key) = (When::read(spec, "after", "at"), spec.template("key"));
         let send = match (to, topic, withdraw, signal) {
@@ -90,7 +90,6 @@ impl SendTo {
         if let Some((key, why)) = send.clash() {
             spec.mistake(key, why);
         }
-        check_receiver(spec);
         Some(send)
     }
 
@@ -120,23 +119,6 @@ impl SendTo {
         }
         Ok(if let Manner::Signal(name) = &self.manner { delay.as_signal(name.text(scope)?) } else { delay })
     }
-}
-
-/// Checks as much of `to` as is written out.
-fn check_receiver(spec: &mut Spec) {
-    let Some(to) = spec.entry("to").map(|entry| entry.value.clone()) else { return };
-    let address = to.as_str().unwrap_or_default();
-    let written = address.split('{').next().unwrap_or_default();
-    let checked = match written.split_once('/') {
-        _ if written == address
-            && let Err(malformed) = address.parse::<crate::Address>() =>
-        {
-            Err(malformed.message().to_owned())
-        }
-        Some((flow, _)) => spec.reading.resolver.check_receiver(flow, &spec.reading.files[to.place.file]),
-        None => Ok(()),
-    };
-    checked.unwrap_or_else(|why| spec.mistake("to", why));
 }
 
 impl Flow for SendTo {

@@ -38,7 +38,7 @@ impl AwaitSignal {
 
 pub(super) fn read_name(spec: &mut Spec) -> Option<Expr> {
     let name = spec.template("signal")?;
-    if spec.entry("signal")?.value.as_str().is_none_or(str::is_empty) {
+    if spec.written("signal")?.as_str().is_none_or(str::is_empty) {
         spec.mistake("signal", "`signal` must be a name, such as `paid`");
     }
     Some(name)

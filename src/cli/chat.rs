@@ -7,13 +7,13 @@ use serde_json::Value as Json;
 
 use super::{
     Exit,
-    fields::{Fields, typed},
+    fields::Fields,
     run::{Import, new_id},
     session::Session,
-    settings::Settings,
     style::{DIM, complain, note},
+    world::World,
 };
-use crate::{Code, Error, Message, Result};
+use crate::{Code, Error, Message, Result, eval::typed};
 
 #[derive(Args)]
 pub(super) struct Chat {
@@ -28,13 +28,13 @@ pub(super) struct Chat {
     #[command(flatten)]
     import: Import,
     #[command(flatten)]
-    settings: Settings,
+    world: World,
 }
 
 impl Chat {
     pub async fn run(self) -> Result<Exit> {
         // Where the replies are piped, they are the result, and a transcript would only repeat them.
-        let mut session = Session::open(&self.settings, false, !io::stdout().is_terminal()).await?;
+        let mut session = Session::open(&self.world, false, !io::stdout().is_terminal()).await?;
         session.show_only_what_is_spoken();
         (session.asks, session.is_chat) = (true, true);
         let outcome = self.converse(&mut session).await;
@@ -43,7 +43,8 @@ impl Chat {
 
     async fn converse(&self, session: &mut Session) -> Result<Exit> {
         let (flow, id) = (session.load(&self.flow)?, self.id.clone().unwrap_or_else(new_id));
-        let (schema, instance) = (session.runtime.outline(&flow)?.input, session.runtime.instance(&flow, &id));
+        let (schema, instance) =
+            (session.runtime.outline(&flow)?.input, self.world.instance(&session.runtime, &flow, &id)?);
         let given = self.fields.message(schema.as_deref())?;
         let field = line_field(schema.as_deref(), &given)?;
         session.address(instance.address()?);

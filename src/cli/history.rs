@@ -12,8 +12,8 @@ use serde::{Deserialize, de::IntoDeserializer};
 use super::{
     Exit,
     session::{Session, as_text},
-    settings::Settings,
     style::{DIM, GOOD, complain, counted, note, out, out_json, plain, status_style},
+    world::World,
 };
 use crate::{Address, Id, InstanceFilter, Result, RunFilter, RunInfo, Runtime, Status, Timestamp, data::excerpt};
 
@@ -22,9 +22,6 @@ pub(super) struct Runs {
     /// Only this flow's runs, or with FLOW/ID only this instance's
     #[arg(long, value_name = "FLOW[/ID]")]
     flow: Option<String>,
-    /// Only this tenant's runs; '' is the default tenant
-    #[arg(long)]
-    tenant: Option<String>,
     /// Only those that are queued, running, waiting, done, failed or cancelled
     #[arg(long, value_parser = status)]
     status: Option<Status>,
@@ -35,7 +32,7 @@ pub(super) struct Runs {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    settings: Settings,
+    world: World,
 }
 
 pub(super) fn status(text: &str) -> Result<Status, serde::de::value::Error> {
@@ -50,7 +47,8 @@ pub(super) fn choice<T: for<'de> Deserialize<'de>>(text: &str) -> Result<T, serd
 impl Runs {
     pub async fn run(self) -> Result<Exit> {
         let mut filter = RunFilter::default();
-        (filter.tenant, filter.status, filter.newest_first) = (self.tenant, self.status, self.last.is_some());
+        (filter.tenant, filter.status, filter.newest_first) =
+            (self.world.tenant.clone(), self.status, self.last.is_some());
         match self.flow.as_deref().and_then(|address| address.split_once('/')) {
             Some((flow, id)) => {
                 filter.instance = Some(Address::within(filter.tenant.as_deref().unwrap_or_default(), flow, id)?);
@@ -58,9 +56,7 @@ impl Runs {
             None => filter.flow = self.flow,
         }
         let print = |run: &RunInfo| if self.json { out_json(run) } else { out(line(run)) };
-        each_run(&self.settings.reader().await?, filter, self.last.unwrap_or(usize::MAX), print)
-            .await
-            .map(|()| Exit::Done)
+        each_run(&self.world.reader().await?, filter, self.last.unwrap_or(usize::MAX), print).await.map(|()| Exit::Done)
     }
 }
 
@@ -111,14 +107,14 @@ pub(super) struct Cancel {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    settings: Settings,
+    world: World,
 }
 
 impl Cancel {
     pub async fn run(self, end: impl AsyncFnOnce(&crate::Run) -> Result<RunInfo>) -> Result<Exit> {
-        let session = Session::open(&self.settings, true, true).await?;
+        let session = Session::open(&self.world, true, true).await?;
         let cancel = async {
-            let info = end(&session.runtime.run(self.run).await?).await?;
+            let info = end(&self.world.run(&session.runtime, self.run).await?).await?;
             // Whoever asked it hears of that, and the run behind it takes its turn.
             session.let_others_finish().await;
             if self.json { out_json(&info) } else { out(line(&info)) }.map(|()| Exit::Done)
@@ -133,14 +129,14 @@ pub(super) struct Rewind {
     /// The first run to take back. Its effects, and those of the later ones, are not undone
     run: Id,
     #[command(flatten)]
-    settings: Settings,
+    world: World,
 }
 
 impl Rewind {
     pub async fn run(self) -> Result<Exit> {
-        let session = Session::open(&self.settings, true, true).await?;
+        let session = Session::open(&self.world, true, true).await?;
         let rewind = async {
-            let address = session.runtime.run(self.run).await?.address().clone();
+            let address = self.world.run(&session.runtime, self.run).await?.address().clone();
             session.runtime.at(address.clone()).rewind(self.run).await?;
             note(format_args!("The state of {address} is as it was before run {}.", self.run));
             Ok(Exit::Done)
@@ -158,12 +154,12 @@ pub(super) struct Replay {
     #[arg(long)]
     current: bool,
     #[command(flatten)]
-    settings: Settings,
+    world: World,
 }
 
 impl Replay {
     pub async fn run(self) -> Result<Exit> {
-        let run = self.settings.reader().await?.run(self.run).await?;
+        let run = self.world.run(&self.world.reader().await?, self.run).await?;
         if let Err(difference) = if self.current { run.replay_current().await } else { run.replay().await } {
             complain(&difference);
             return Ok(Exit::Failed);
@@ -181,26 +177,23 @@ pub(super) struct Prune {
     /// Only this flow's instances
     #[arg(long)]
     flow: Option<String>,
-    /// Only this tenant's instances; '' is the default tenant
-    #[arg(long)]
-    tenant: Option<String>,
     /// List them, and delete nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    settings: Settings,
+    world: World,
 }
 
 impl Prune {
     pub async fn run(self) -> Result<Exit> {
         let mut filter = InstanceFilter::default();
         let cutoff = Timestamp::now().since(Timestamp::default()).saturating_sub(self.older_than);
-        (filter.tenant, filter.flow) = (self.tenant, self.flow);
+        (filter.tenant, filter.flow) = (self.world.tenant.clone(), self.flow);
         filter.updated_before = Some(Timestamp::default() + cutoff);
         if self.dry_run {
-            return list_prunable(&self.settings.reader().await?, &filter).await.map(|()| Exit::Done);
+            return list_prunable(&self.world.reader().await?, &filter).await.map(|()| Exit::Done);
         }
-        let session = Session::open(&self.settings, true, true).await?;
+        let session = Session::open(&self.world, true, true).await?;
         let pruned = session.runtime.prune(&filter).await;
         let outcome = pruned.map(|count| note(format_args!("Deleted {}.", counted(count as u64, "instance"))));
         session.close(outcome.map(|()| Exit::Done)).await

@@ -1,26 +1,13 @@
-//! `judge`: verdicts on given solutions. Its way of reading problems and its flags also serve `eval`.
+//! `judge`: verdicts on given solutions. Its flags also serve `eval`.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    path::PathBuf,
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use futures_util::{StreamExt, TryStreamExt, stream};
-use serde_json::json;
 
-use super::{
-    Exit,
-    progress::Progress,
-    rows::{Columns, RowFile},
-    settings::Settings,
-    style::note,
-};
+use super::{Exit, progress::Bar, settings::Settings, style::note};
 use crate::{
-    Message, Result, Runtime, Value,
-    eval::{self, Problem, id_text},
-    sandbox::{Sandbox, TestOptions, Verdict},
+    Result,
+    eval::{self, Judged, Progress, Rows},
 };
 
 #[derive(Args)]
@@ -47,30 +34,10 @@ fn size(text: &str) -> Result<u64, &'static str> {
     crate::data::as_size(&text.into()).ok_or("write a size such as 256MiB")
 }
 
-impl Rules {
-    pub fn judge(&self, runtime: &Runtime) -> Result<eval::Judge> {
-        let (ignore_case, float_tolerance) = (self.ignore_case, self.float_tolerance);
-        Ok(eval::Judge {
-            sandbox: Sandbox::clone(&*runtime.service()?),
-            language: self.language.clone(),
-            options: TestOptions { ignore_case, float_tolerance, stop_at_first_failure: true },
-            time_limit: self.time_limit,
-            memory_limit: self.memory_limit,
-        })
+impl From<Rules> for eval::Rules {
+    fn from(Rules { language, ignore_case, float_tolerance, time_limit, memory_limit }: Rules) -> Self {
+        Self { language, ignore_case, float_tolerance, time_limit, memory_limit }
     }
-}
-
-/// Each problem with its row. One that cannot be read is an error, since leaving it out would change the results.
-pub(super) fn problems(file: &RowFile) -> Result<impl Iterator<Item = Result<(Problem, Message)>>> {
-    let known = ["question", "answer", "description", "problem_description", "prompt"];
-    let known = known.into_iter().map(|name| (name.to_owned(), serde_json::Value::Null)).collect();
-    let mut ids = HashSet::new();
-    file.read_all(&Columns { known, ..Columns::default() }, move |number, fields| {
-        match Problem::read(&fields, number)? {
-            problem if ids.insert(problem.id.clone()) => Ok((problem, fields)),
-            problem => Err(format!("an earlier problem also has the id `{}`", problem.id)),
-        }
-    })
 }
 
 #[derive(Args)]
@@ -85,87 +52,29 @@ pub(super) struct Judge {
     settings: Settings,
 }
 
-struct Sample {
-    /// As it was written, to be printed so.
-    task_id: Value,
-    id: String,
-    completion: String,
-}
-
 impl Judge {
     pub async fn run(self) -> Result<Exit> {
-        let (judge, file) = (self.rules.judge(&self.settings.library().await?)?, RowFile::open(&self.samples)?);
-        let (problems, total) = self.problems_of(&file)?;
-        let languages: BTreeSet<_> = problems.values().filter_map(|it| it.code_language(&judge.language)).collect();
-        for language in languages {
-            judge.check(language).await?;
-        }
-
-        let verdict = async |sample: Result<Sample>| {
-            let Sample { task_id, id, completion } = sample?;
-            let problem = problems.get(&id).ok_or_else(|| file.fault("the file changed while it was read"))?;
-            Result::<_>::Ok((task_id, problem.several_outputs, judge.verdict(problem, &completion).await?))
-        };
-        // Verdicts are printed in order, so there must be work at hand while a slow one holds up the rest.
-        let mut verdicts = stream::iter(samples(&file)?).map(verdict).buffered(judge.sandbox.concurrency() * 32);
-        let (progress, mut passed) = (Progress::new(total), 0);
-        let print_all = async {
-            while let Some((task_id, several_outputs, verdict)) = verdicts.try_next().await? {
-                let mut line = json!({"task_id": task_id, "passed": verdict == Verdict::Accepted, "verdict": verdict});
-                if several_outputs {
-                    line["several_outputs"] = true.into();
-                }
-                passed += u64::from(verdict == Verdict::Accepted);
-                progress.advance(false, format!("{passed} passed"));
-                progress.out_json(&line)?;
+        let (runtime, rules) = (self.settings.library().await?, self.rules.into());
+        let (samples, problems) = (Rows::file(self.samples)?, Rows::file(self.problems)?);
+        let (mut bar, mut passed, mut total) = (Bar::new(), 0, 0);
+        let hear = |progress: Progress<Judged>| match progress {
+            Progress::Begun(all) => {
+                total = all;
+                bar.begin(all);
+                Ok(())
             }
-            Result::<_>::Ok(())
+            Progress::Item(judged) => {
+                passed += u64::from(judged.passed);
+                bar.advance(false, format_args!("{passed} passed"));
+                bar.out_json(&judged)
+            }
         };
         tokio::select! {
-            printed = print_all => printed?,
+            judged = runtime.judge(&problems, &samples, &rules, hear) => judged?,
             _ = tokio::signal::ctrl_c() => return Ok(Exit::Interrupted),
         }
-        drop(progress);
+        drop(bar);
         note(format_args!("{passed} of {total} passed."));
         Ok(Exit::Done)
-    }
-
-    /// The problems that the samples are for, and the number of samples.
-    fn problems_of(&self, file: &RowFile) -> Result<(HashMap<String, Problem>, u64)> {
-        let (mut wanted, mut total) = (HashMap::new(), 0);
-        for sample in samples(file)? {
-            total += 1;
-            wanted.entry(sample?.id).or_insert(total);
-        }
-        let mut found = HashMap::new();
-        for problem in problems(&RowFile::open(&self.problems)?)? {
-            let (problem, _) = problem?;
-            found.extend(wanted.remove(&problem.id).map(|_| (problem.id.clone(), problem)));
-        }
-        match wanted.into_iter().min_by_key(|(_, row)| *row) {
-            Some((id, row)) => {
-                Err(file
-                    .fault(format_args!("row {row}: {} has no problem with the id `{id}`", self.problems.display())))
-            }
-            None if total == 0 => Err(file.fault("there are no rows")),
-            None => Ok((found, total)),
-        }
-    }
-}
-
-fn samples(file: &RowFile) -> Result<impl Iterator<Item = Result<Sample>>> {
-    file.read_all(&Columns::default().require("task_id").require("completion"), |_, fields| {
-        let id = id_text(&fields["task_id"]).ok_or("`task_id` is missing, or is not text or a whole number")?;
-        let completion = solution(&fields["completion"]).ok_or("`completion` is missing, or is not text")?;
-        Ok(Sample { task_id: fields["task_id"].clone(), id, completion })
-    })
-}
-
-/// Code is text. The answer to a question may also be a number or a boolean.
-pub(super) fn solution(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.to_string()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-        _ => None,
     }
 }

@@ -13,7 +13,6 @@ mod export;
 mod fields;
 mod flows;
 mod history;
-mod job;
 mod judge;
 mod list;
 #[cfg(feature = "mcp")]
@@ -21,7 +20,6 @@ mod mcp;
 mod new;
 mod progress;
 mod resume;
-mod rows;
 mod run;
 #[cfg(feature = "server")]
 mod serve;
@@ -33,6 +31,7 @@ mod test;
 mod trace;
 mod transcript;
 mod usage;
+mod world;
 
 use std::{
     io::{self, IsTerminal},
@@ -69,7 +68,7 @@ enum Command {
     Batch(batch::Batch),
     /// Test given solutions against their problems
     Judge(judge::Judge),
-    /// Let flows solve problems, and compare how they do
+    /// Let flows solve problems or have a scorer rate them, and compare how they do
     Eval(Box<eval::Eval>),
     /// Report every mistake in flow files
     Check(flows::Check),
@@ -107,7 +106,11 @@ enum Command {
     Replay(history::Replay),
     /// Branch a run into a new instance
     Fork(run::Fork),
-    /// Print model calls as JSON Lines for chat fine-tuning
+    /// Print an instance's state as JSON
+    State(world::State),
+    /// Copy a tenant, with its instances, collections, timers and signals
+    Branch(world::Branch),
+    /// Print model calls as JSON Lines, for fine-tuning or for analysis
     Export(export::Export),
     /// Delete old instances
     Prune(history::Prune),
@@ -144,8 +147,7 @@ impl Exit {
         match run.status {
             Status::Done => Self::Done,
             Status::Failed | Status::Cancelled => Self::Failed,
-            _ if run.is_blocked() => Self::Waiting,
-            _ => Self::Failed,
+            _ => Self::Waiting,
         }
     }
 
@@ -235,6 +237,8 @@ impl Command {
             Self::Rewind(command) => command.run().await,
             Self::Replay(command) => command.run().await,
             Self::Fork(command) => command.run().await,
+            Self::State(command) => command.run().await,
+            Self::Branch(command) => command.run().await,
             Self::Export(command) => command.run().await,
             Self::Prune(command) => command.run().await,
             #[cfg(feature = "postgres")]

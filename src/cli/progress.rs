@@ -10,21 +10,28 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::style::{note, out_json};
 use crate::{Result, Usage};
 
-pub(super) struct Progress(ProgressBar);
+pub(super) struct Bar(ProgressBar);
 
-impl Progress {
-    pub fn new(total: u64) -> Self {
+impl Bar {
+    /// It shows nothing until it begins.
+    pub fn new() -> Self {
+        Self(ProgressBar::hidden())
+    }
+
+    pub fn begin(&mut self, total: u64) {
         let style = ProgressStyle::with_template("{bar:20.green} {pos}/{len} · {eta} left · {wide_msg}");
-        let bar = ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-        if !bar.is_hidden() {
-            bar.enable_steady_tick(Duration::from_millis(250));
+        self.0 = ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        if !self.0.is_hidden() {
+            self.0.enable_steady_tick(Duration::from_millis(250));
         }
-        Self(bar)
     }
 
     /// What was `stored` took no time, and so says nothing about the time left.
-    pub fn advance(&self, stored: bool, tally: String) {
-        self.0.set_message(tally);
+    pub fn advance(&self, stored: bool, tally: impl std::fmt::Display) {
+        if self.0.is_hidden() {
+            return;
+        }
+        self.0.set_message(tally.to_string());
         self.0.inc(1);
         if stored {
             self.0.reset_eta();
@@ -40,7 +47,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for Bar {
     fn drop(&mut self) {
         self.0.finish_and_clear();
     }

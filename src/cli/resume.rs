@@ -5,8 +5,8 @@ use std::pin::pin;
 use clap::Args;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::{Exit, run::Output, session::Session, settings::Settings, style::note};
-use crate::{Code, Error, FailureFilter, Id, Result, RunFilter, Runtime, Status, Timestamp, Value};
+use super::{Exit, run::Output, session::Session, style::note, world::World};
+use crate::{Code, FailureFilter, Id, Result, RunFilter, Runtime, Status, Timestamp, Value};
 
 #[derive(Args)]
 pub(super) struct Resume {
@@ -20,7 +20,7 @@ pub(super) struct Resume {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    settings: Settings,
+    world: World,
 }
 
 #[derive(Args)]
@@ -52,12 +52,13 @@ fn moment(text: &str) -> Result<Timestamp, humantime::TimestampError> {
 }
 
 impl Failures {
-    async fn resume(self, runtime: &Runtime) -> Result<Vec<Id>> {
+    async fn resume(self, runtime: &Runtime, tenant: Option<String>) -> Result<Vec<Id>> {
         if !self.failed {
             return Ok(Vec::new());
         }
         let mut filter = FailureFilter::default();
         (filter.flow, filter.code, filter.since, filter.until) = (self.flow, self.code, self.since, self.until);
+        filter.tenant = tenant;
         let resumed = runtime.resume_failed(&filter).await?;
         note(format_args!("Failed runs that go on: {}. That cannot: {}.", resumed.runs.len(), resumed.skipped.len()));
         Ok(resumed.runs)
@@ -67,37 +68,48 @@ impl Failures {
 impl Resume {
     pub async fn run(self) -> Result<Exit> {
         let Some(id) = self.run else {
-            let mut session = Session::open(&self.settings, self.output.json, self.output.quiet).await?;
-            let outcome = resume_all(&mut session, self.failures).await;
+            let mut session = Session::open(&self.world, self.output.json, self.output.quiet).await?;
+            let outcome = resume_all(&mut session, self.failures, self.world.only_tenant()).await;
             return session.close(outcome).await;
         };
         let start = async |session: &mut Session| {
-            let run = session.runtime.run(id).await?;
+            let run = self.world.run(&session.runtime, id).await?;
             session.address(run.address());
             if run.info().await?.status != Status::Done {
                 if self.current { run.resume_current().await } else { run.resume().await }?;
             }
             Ok(run)
         };
-        self.output.follow(&self.settings, start).await
+        self.output.follow(&self.world, start).await
     }
 }
 
 /// How many resumed runs are watched at a time.
 const AT_ONCE: usize = 1024;
 
-async fn resume_all(session: &mut Session, failures: Failures) -> Result<Exit> {
+async fn resume_all(session: &mut Session, failures: Failures, tenant: Option<String>) -> Result<Exit> {
     let (runtime, mut exit) = (session.runtime.clone(), Exit::Done);
-    let mut unfinished = unfinished(&runtime).await?;
-    unfinished.extend(failures.resume(&runtime).await?);
+    let mut unfinished = unfinished(&runtime, tenant.clone()).await?;
+    unfinished.extend(failures.resume(&runtime, tenant.clone()).await?);
     if unfinished.is_empty() {
         note("No run is unfinished.");
     }
-    runtime.recover_runs().await?;
+    match &tenant {
+        Some(tenant) => runtime.recover_runs_of(tenant).await?,
+        None => runtime.recover_runs().await?,
+    }
     // Each run is printed as it ends, since another may sleep for a day. Those that may yet change wait for the rest.
-    let rested = stream::iter(unfinished).map(async |id| runtime.run(id).await?.wait().await).buffer_unordered(AT_ONCE);
+    let is_virtual = session.clock.is_some();
+    let rest = async |id| {
+        let run = runtime.run(id).await?;
+        if is_virtual { run.info().await } else { run.wait().await }
+    };
+    let rested = stream::iter(unfinished).map(rest).buffer_unordered(AT_ONCE);
     let mut open = Vec::new();
     let all = async {
+        if let Some(clock) = &session.clock {
+            clock.run().await?;
+        }
         let mut rested = pin!(rested);
         while let Some(info) = rested.try_next().await? {
             if info.status.has_ended() && info.pending == 0 {
@@ -106,8 +118,7 @@ async fn resume_all(session: &mut Session, failures: Failures) -> Result<Exit> {
                 open.push(info.id);
             }
         }
-        runtime.quiet().await;
-        Ok::<_, Error>(())
+        session.come_to_rest().await
     };
     tokio::select! {
         ended = all => ended?,
@@ -130,9 +141,9 @@ async fn resume_all(session: &mut Session, failures: Failures) -> Result<Exit> {
     Ok(exit)
 }
 
-async fn unfinished(runtime: &Runtime) -> Result<Vec<Id>> {
+async fn unfinished(runtime: &Runtime, tenant: Option<String>) -> Result<Vec<Id>> {
     let (mut filter, mut ids) = (RunFilter::default(), Vec::new());
-    filter.unfinished = true;
+    (filter.tenant, filter.unfinished) = (tenant, true);
     super::history::each_run(runtime, filter, usize::MAX, |run| {
         ids.push(run.id);
         Ok(())

@@ -7,7 +7,8 @@ use super::{
     Exit,
     fields::{Fields, json_argument},
     session::Session,
-    settings::Settings,
+    style::{NOTICE, note},
+    world::World,
 };
 use crate::{Code, Error, Id, Instance, Question, Result, Runtime, WhenBusy};
 
@@ -25,10 +26,10 @@ impl Output {
     /// Opens a session, starts a run in it, follows that and reports on it.
     pub async fn follow(
         &self,
-        settings: &Settings,
+        world: &World,
         start: impl AsyncFnOnce(&mut Session) -> Result<crate::Run>,
     ) -> Result<Exit> {
-        let mut session = Session::open(settings, self.json, self.quiet).await?;
+        let mut session = Session::open(world, self.json, self.quiet).await?;
         let run = match start(&mut session).await {
             Ok(run) => run,
             Err(refusal) => return session.refuse(refusal).await,
@@ -81,7 +82,7 @@ pub(super) struct Run {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    settings: Settings,
+    world: World,
 }
 
 impl Run {
@@ -89,13 +90,13 @@ impl Run {
         let start = async |session: &mut Session| {
             let flow = session.load(&self.flow)?;
             let message = self.fields.message(session.runtime.outline(&flow)?.input.as_deref())?;
-            let instance = session.runtime.instance(&flow, &self.id.clone().unwrap_or_else(new_id));
+            let instance = self.world.instance(&session.runtime, &flow, &self.id.clone().unwrap_or_else(new_id))?;
             session.address(instance.address()?);
             self.import.apply(&session.runtime, &instance).await?;
             let instance = self.when_busy.map(|when_busy| instance.when_busy(when_busy)).unwrap_or(instance);
             instance.tell(message).await.map_err(as_usage)
         };
-        self.output.follow(&self.settings, start).await
+        self.output.follow(&self.world, start).await
     }
 }
 
@@ -116,13 +117,13 @@ pub(super) struct Answer {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    settings: Settings,
+    world: World,
 }
 
 impl Answer {
     pub async fn run(self) -> Result<Exit> {
         let start = async |session: &mut Session| {
-            let asker = session.runtime.run(Question::run_of(&self.question)?).await?;
+            let asker = self.world.run(&session.runtime, Question::run_of(&self.question)?).await?;
             let open = asker.info().await?.questions.into_iter().find(|open| *open.id == self.question);
             let schema = open.as_ref().map(|question| Json::from(&question.schema));
             session.address(asker.address());
@@ -132,7 +133,7 @@ impl Answer {
             }
             session.answer(&self.question, self.fields.message(schema.as_ref())?).await.map_err(as_usage)
         };
-        self.output.follow(&self.settings, start).await
+        self.output.follow(&self.world, start).await
     }
 }
 
@@ -155,7 +156,7 @@ pub(super) struct Fork {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    settings: Settings,
+    world: World,
 }
 
 impl Fork {
@@ -166,11 +167,14 @@ impl Fork {
             fork = fork.reply(reply);
         }
         let start = async |session: &mut Session| {
-            let original = session.runtime.run(self.run).await?;
+            let original = self.world.run(&session.runtime, self.run).await?;
             let id = self.id.unwrap_or_else(new_id);
             session.address(&format_args!("{}/{id}", original.address().flow()));
+            if let Some(warning) = session.runtime.fork_warning(&original).await? {
+                note(format_args!("{NOTICE}warning{NOTICE:#}: {warning}"));
+            }
             original.fork(fork.id(id)).await
         };
-        self.output.follow(&self.settings, start).await
+        self.output.follow(&self.world, start).await
     }
 }

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use flowact_actors::VirtualClock;
 use parking_lot::Mutex;
 use serde_json::Value as Json;
 use tokio::{
@@ -17,17 +18,20 @@ use tokio::{
 use super::{
     Exit,
     asides::{Asides, announce_background_question},
-    fields::typed,
-    settings::{Settings, flag, quoted},
+    settings::{flag, quoted},
     style::{BOLD, DIM, NOTICE, complain, counted, elapsed, note, out, out_json, plain, show, spending},
     transcript::Transcript,
+    world::World,
 };
-use crate::{Address, Code, Error, FieldType, Message, Question, Result, Run, RunInfo, Runtime, Status, Value};
+use crate::{
+    Address, Code, Error, FieldType, Message, Question, Result, Run, RunInfo, Runtime, Status, Value, eval::typed,
+};
 
 const GRACE_AFTER_REFUSAL: Duration = Duration::from_secs(60);
 
 pub(super) struct Session {
     pub runtime: Runtime,
+    pub clock: Option<VirtualClock>,
     transcript: Arc<Mutex<Transcript>>,
     asides: Arc<Mutex<Asides>>,
     /// The flags that a later command needs to reach the same runs; `None` if none can.
@@ -48,12 +52,12 @@ pub(super) struct Session {
 
 impl Session {
     /// With `json` no transcript is shown, and with `quiet` nothing of other runs either.
-    pub async fn open(settings: &Settings, json: bool, quiet: bool) -> Result<Self> {
+    pub async fn open(world: &World, json: bool, quiet: bool) -> Result<Self> {
         let (transcript, asides) = (Arc::<Mutex<Transcript>>::default(), Arc::<Mutex<Asides>>::default());
-        let mut builder = settings.builder()?;
+        let mut builder = world.builder()?;
         builder.check_model()?;
         if !quiet {
-            let (transcript, asides, flags) = (transcript.clone(), asides.clone(), settings.flags()?);
+            let (transcript, asides, flags) = (transcript.clone(), asides.clone(), world.flags()?);
             builder = builder.observer(move |event| {
                 asides.lock().hear(event);
                 if !json {
@@ -66,10 +70,11 @@ impl Session {
         }
         let (runtime, lines) = (builder.start().await?, BufReader::new(tokio::io::stdin()).lines());
         Ok(Self {
+            clock: world.start_clock(&runtime).await?,
             runtime,
             transcript,
             asides,
-            flags: settings.flags()?,
+            flags: world.flags()?,
             lines,
             json,
             asks: io::stdin().is_terminal() && io::stderr().is_terminal(),
@@ -100,6 +105,10 @@ impl Session {
         let mut shown = HashSet::new();
         loop {
             let rested = async {
+                if let Some(clock) = &self.clock {
+                    clock.run().await?;
+                    return run.info().await;
+                }
                 run.wait().await?;
                 if !self.is_chat || run.info().await?.is_blocked() {
                     self.runtime.quiet().await;
@@ -137,10 +146,38 @@ impl Session {
         }
     }
 
+    /// Returns once nothing can advance.
+    pub async fn come_to_rest(&self) -> Result<()> {
+        match &self.clock {
+            Some(clock) => clock.run().await?,
+            None => self.runtime.quiet().await,
+        }
+        Ok(())
+    }
+
     pub async fn let_others_finish(&self) {
         tokio::select! {
-            () = self.runtime.quiet() => {}
+            rested = self.come_to_rest() => rested.unwrap_or_else(|error| complain(&error)),
             _ = ctrl_c() => {}
+        }
+    }
+
+    /// Does work that starts many runs, while a virtual clock keeps them from sleeping. `None` on Ctrl-C.
+    pub async fn attend<T>(&self, world: &World, work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+        if world.span.is_some() {
+            return Err(Error::new(Code::InvalidInput, "this command stays for each run's end: leave out --for"));
+        }
+        let keep_time = async {
+            let Some(clock) = &self.clock else { return std::future::pending().await };
+            loop {
+                clock.run().await?;
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        };
+        tokio::select! {
+            done = work => done.map(Some),
+            failed = keep_time => failed,
+            _ = ctrl_c() => Ok(None),
         }
     }
 
@@ -289,7 +326,11 @@ impl Session {
     /// A command does not stay for what an instance has left for later.
     pub async fn mention_delayed(&self, address: &Address) {
         if self.runtime.at(address.clone()).delayed(None, 1).await.is_ok_and(|pending| !pending.is_empty()) {
-            let fate = if self.flags.is_some() { "`flowact serve` delivers" } else { "are lost with `--store memory`" };
+            let fate = match (&self.flags, &self.clock) {
+                (None, _) => "are lost with `--store memory`",
+                (_, Some(_)) => "`flowact resume --clock virtual` delivers",
+                _ => "`flowact serve` delivers",
+            };
             note(format_args!("{DIM}{address} has delayed messages, which {fate}.{DIM:#}"));
         }
     }

@@ -46,7 +46,8 @@ pub(super) fn flag(name: &str, value: &str) -> String {
 
 /// As one word for a shell.
 pub(super) fn quoted(value: &str) -> String {
-    let is_plain = value.chars().all(|letter| letter.is_alphanumeric() || "/._-:".contains(letter));
+    let is_plain =
+        !value.is_empty() && value.chars().all(|letter| letter.is_alphanumeric() || "/._-:".contains(letter));
     if is_plain { value.to_owned() } else { format!("'{}'", value.replace('\'', r"'\''")) }
 }
 

@@ -8,34 +8,19 @@ use super::{
     fields::Fields,
     run::{Output, as_usage},
     session::Session,
-    settings::Settings,
     style::{DIM, counted, note, out, out_json, plain},
+    world::World,
 };
 use crate::{
-    Address, Code, Error, Instance, Outline, Result, Run, RunFilter, Runtime,
+    Address, Code, Error, Outline, Result, Run, RunFilter, Runtime,
     data::{excerpt, time::to_the_second},
 };
 
 #[derive(Args)]
-struct Target {
+pub(super) struct Signal {
     /// The instance
     #[arg(value_name = "FLOW/ID")]
     address: Address,
-    /// The instance's tenant
-    #[arg(long, default_value = "", hide_default_value = true)]
-    tenant: String,
-}
-
-impl Target {
-    fn instance(&self, runtime: &Runtime) -> Result<Instance> {
-        Ok(runtime.at(Address::within(&self.tenant, self.address.flow(), self.address.id())?))
-    }
-}
-
-#[derive(Args)]
-pub(super) struct Signal {
-    #[command(flatten)]
-    target: Target,
     /// The signal's name
     name: String,
     #[command(flatten)]
@@ -49,13 +34,13 @@ pub(super) struct Signal {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    settings: Settings,
+    world: World,
 }
 
 impl Signal {
     pub async fn run(self) -> Result<Exit> {
-        let mut session = Session::open(&self.settings, self.output.json, self.output.quiet).await?;
-        session.address(&self.target.address);
+        let mut session = Session::open(&self.world, self.output.json, self.output.quiet).await?;
+        session.address(&self.address);
         let outcome = match self.send(&session.runtime).await {
             Ok(Some(woken)) => session.follow(&woken).await.and_then(|info| session.report(&info)),
             Ok(None) => {
@@ -69,7 +54,7 @@ impl Signal {
 
     /// Gives the run that was waiting for the signal.
     async fn send(&self, runtime: &Runtime) -> Result<Option<Run>> {
-        let (instance, name) = (self.target.instance(runtime)?, &*self.name);
+        let (instance, name) = (self.world.instance(runtime, self.address.flow(), self.address.id())?, &*self.name);
         if self.discard {
             note(format_args!("Threw away {}.", counted(instance.discard_signals(name).await? as u64, "signal")));
             return Ok(None);
@@ -77,15 +62,11 @@ impl Signal {
         let mut first = RunFilter::default();
         (first.instance, first.unfinished, first.limit) = (Some(instance.address()?.clone()), true, 1);
         let waiting = runtime.runs(&first).await?.pop().filter(|run| run.signals.iter().any(|it| **it == *name));
-        let fields = self.fields.message(schema_of(&runtime.outline(self.target.address.flow())?, name))?;
+        let fields = self.fields.message(schema_of(&runtime.outline(self.address.flow())?, name))?;
         let keyed = self.key.as_deref().map(|key| instance.with_key(key));
         keyed.unwrap_or(instance).signal(name, fields).await.map_err(as_usage)?;
         let Some(waiting) = waiting else {
-            note(format_args!(
-                "No run of {} waits for `{}`, so it is kept until one does.",
-                self.target.address,
-                plain(name)
-            ));
+            note(format_args!("No run of {} waits for `{}`, so it is kept until one does.", self.address, plain(name)));
             return Ok(None);
         };
         runtime.run(waiting.id).await.map(Some)
@@ -99,8 +80,9 @@ fn schema_of<'a>(flow: &'a Outline, name: &str) -> Option<&'a Json> {
 
 #[derive(Args)]
 pub(super) struct Delayed {
-    #[command(flatten)]
-    target: Target,
+    /// The instance
+    #[arg(value_name = "FLOW/ID")]
+    address: Address,
     /// Withdraw the one with this key or, if it has none, this id
     #[arg(long, value_name = "KEY")]
     withdraw: Option<String>,
@@ -108,16 +90,17 @@ pub(super) struct Delayed {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    settings: Settings,
+    world: World,
 }
 
 impl Delayed {
     pub async fn run(self) -> Result<Exit> {
         let Some(key) = &self.withdraw else { return self.list().await.map(|()| Exit::Done) };
-        let session = Session::open(&self.settings, true, true).await?;
+        let session = Session::open(&self.world, true, true).await?;
         let withdraw = async {
-            let absent = format!("{} has no pending message `{key}`", self.target.address);
-            let was_pending = self.target.instance(&session.runtime)?.withdraw(key).await?;
+            let absent = format!("{} has no pending message `{key}`", self.address);
+            let was_pending =
+                self.world.instance(&session.runtime, self.address.flow(), self.address.id())?.withdraw(key).await?;
             was_pending.then_some(Exit::Done).ok_or_else(|| Error::new(Code::NotFound, absent))
         };
         let outcome = withdraw.await;
@@ -125,7 +108,8 @@ impl Delayed {
     }
 
     async fn list(&self) -> Result<()> {
-        let (instance, mut after) = (self.target.instance(&self.settings.reader().await?)?, None);
+        let (instance, mut after) =
+            (self.world.instance(&self.world.reader().await?, self.address.flow(), self.address.id())?, None);
         loop {
             let page = instance.delayed(after.as_deref(), 256).await?;
             page.iter().try_for_each(|delayed| if self.json { out_json(delayed) } else { out(line(delayed)) })?;

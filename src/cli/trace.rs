@@ -5,8 +5,8 @@ use clap::Args;
 use super::{
     Exit,
     session::as_text,
-    settings::Settings,
     style::{BAD, BOLD, DIM, NOTICE, elapsed, out, out_json, plain, spending, status_style},
+    world::World,
 };
 use crate::{
     Id, Result, Span, SpanKind, Update, Value,
@@ -28,17 +28,17 @@ pub(super) struct Trace {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    settings: Settings,
+    world: World,
 }
 
 impl Trace {
     pub async fn run(self) -> Result<Exit> {
-        let runtime = self.settings.reader().await?;
+        let runtime = self.world.reader().await?;
         let mut latest = crate::RunFilter::default();
-        (latest.newest_first, latest.limit) = (true, 1);
+        (latest.tenant, latest.newest_first, latest.limit) = (self.world.tenant.clone(), true, 1);
         let id = if self.run.is_some() { self.run } else { runtime.runs(&latest).await?.first().map(|run| run.id) };
         let id = id.ok_or_else(|| crate::Error::new(crate::Code::NotFound, "the store holds no run yet"))?;
-        let trace = runtime.run(id).await?.trace().await?;
+        let trace = self.world.run(&runtime, id).await?.trace().await?;
         if self.json {
             return out_json(&trace).map(|()| Exit::Done);
         }

@@ -5,8 +5,8 @@ use flowact_actors::journal::UsageBy;
 
 use super::{
     Exit,
-    settings::Settings,
     style::{note, out, out_json, plain, spending},
+    world::World,
 };
 use crate::{
     Result,
@@ -18,9 +18,6 @@ pub(super) struct Usage {
     /// What each line is for: user, tenant, flow, model or day
     #[arg(long, default_value = "flow", value_parser = parse_by)]
     by: UsageBy,
-    /// Only this tenant's [default: that of the command line, or with `--by tenant` all]
-    #[arg(long)]
-    tenant: Option<String>,
     /// Only this user's
     #[arg(long)]
     user: Option<String>,
@@ -37,7 +34,7 @@ pub(super) struct Usage {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    settings: Settings,
+    world: World,
 }
 
 fn parse_by(word: &str) -> serde_json::Result<UsageBy> {
@@ -46,11 +43,11 @@ fn parse_by(word: &str) -> serde_json::Result<UsageBy> {
 
 impl Usage {
     pub async fn run(self) -> Result<Exit> {
-        let Self { by, tenant, user, flow, since, until, json, settings } = self;
+        let Self { by, user, flow, since, until, json, world } = self;
         // Two tenants' users of one name are two people.
-        let tenant = tenant.or_else(|| (by != UsageBy::Tenant).then(String::new));
+        let tenant = world.tenant.clone().or_else(|| (by != UsageBy::Tenant).then(String::new));
         let selection = Selection { by: Some(by), user, flow, since, until };
-        let sums = selection.page(&settings.reader().await?, tenant, None, usize::MAX).await?;
+        let sums = selection.page(&world.reader().await?, tenant, None, usize::MAX).await?;
         let width = sums.iter().map(|sum| name(sum).chars().count()).max().unwrap_or_default();
         for sum in &sums {
             if json {

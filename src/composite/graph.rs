@@ -3,11 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Composite, Family, Route, Step, Working, outline_of};
-use crate::{
-    Code, Condition, Context, Error, Expr, Outline, Result, Spec,
-    data::alternatives,
-    spec::{Content, Place},
-};
+use crate::{Code, Condition, Context, Error, Expr, Outline, Result, Spec, data::alternatives};
 
 /// The target of an edge that ends a graph.
 pub const END: &str = "end";
@@ -210,11 +206,11 @@ fn read_machine(spec: &mut Spec, family: &Family) -> Option<Machine> {
     let (start, max_steps) = (spec.require("start").value::<String>("start"), spec.positive("max_steps"));
     let mut graph = Graph::builder(&start.clone().unwrap_or_default())
         .max_steps(max_steps.unwrap_or_else(|| DEFAULT_MAX_STEPS.into()));
-    let (mut node_places, mut edge_places) = (Vec::new(), Vec::new());
+    let (mut node_names, mut edge_places) = (Vec::new(), Vec::new());
     spec.require("nodes").named("nodes", |spec, name| {
-        node_places.push(spec.place);
-        for (place, to, condition) in read_next(spec) {
-            edge_places.push(place);
+        node_names.push(name.to_owned());
+        for (position, to, condition) in read_next(spec) {
+            edge_places.push((name.to_owned(), position.to_string()));
             graph.edges.push(Edge { from: name.into(), to, condition });
         }
         graph.nodes.push(Step::read(spec, family, name));
@@ -222,15 +218,18 @@ fn read_machine(spec: &mut Spec, family: &Family) -> Option<Machine> {
     Some(graph.connect(|part, mistake| match part {
         Part::Start if start.is_none() => {}
         Part::Start => spec.mistake("start", mistake),
-        Part::Vertex(node) => spec.mistake_at(node_places[node], mistake),
-        Part::Edge(edge) => spec.mistake_at(edge_places[edge], mistake),
+        Part::Vertex(node) => spec.mistake_within(&["nodes", &node_names[node]], mistake),
+        Part::Edge(edge) => {
+            let (node, position) = &edge_places[edge];
+            spec.mistake_within(&["nodes", node, "next", position, "to"], mistake);
+        }
     }))
 }
 
-fn read_next(spec: &mut Spec) -> Vec<(Place, String, Option<Condition>)> {
-    let target = |spec: &mut Spec, key| Some((spec.value(key)?, spec.entry(key)?.value.place));
-    if !spec.entry("next").is_some_and(|next| matches!(next.value.content, Content::List(_))) {
-        return target(spec, "next").map(|(to, place)| (place, to, None)).into_iter().collect();
+/// Each edge with its position in the list.
+fn read_next(spec: &mut Spec) -> Vec<(usize, String, Option<Condition>)> {
+    if !matches!(spec.written("next"), Some(crate::Value::Array(_))) {
+        return spec.value("next").map(|to| (0, to, None)).into_iter().collect();
     }
     let edges = spec.list("next", |spec, position, len| {
         match (spec.has("if"), position + 1 == len) {
@@ -239,7 +238,7 @@ fn read_next(spec: &mut Spec) -> Vec<(Place, String, Option<Condition>)> {
             _ => {}
         }
         let condition = spec.condition("if");
-        target(spec.require("to"), "to").map(|(to, place)| (place, to, condition))
+        spec.require("to").value("to").map(|to| (position, to, condition))
     });
     edges.into_iter().flatten().collect()
 }

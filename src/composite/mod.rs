@@ -16,7 +16,7 @@ mod working;
 
 use std::{cell::Cell, sync::Arc};
 
-use crate::{Context, Expr, Flow, Message, Outline, Result, Spec, spec::Names};
+use crate::{Context, Expr, Flow, Message, Names, Outline, Result, Spec};
 #[cfg(feature = "mcp")]
 pub use agent::McpTools;
 pub use agent::{Agent, Approval, OnLimit, Tool};
@@ -75,15 +75,13 @@ impl<R> Composite<R> {
     /// Reads `state` and `output` around a kind's own keys.
     pub(crate) fn read_with(spec: &mut Spec, route: impl FnOnce(&mut Spec, &Family) -> Option<R>) -> Option<Self> {
         let state = state::read(spec);
-        let own = || state.iter().map(|(name, _)| &**name);
-        let names = &mut spec.reading.names;
-        let (working, written) = (names.new_set(Some(own())), names.new_set(Some([])));
-        names.include(working, spec.sees);
-        names.include(working, written);
-        let entry = names.new_set(Some(own()));
-        names.include(entry, spec.sees);
+        let own = Vec::from_iter(state.iter().map(|(name, _)| &**name));
+        let (working, entry, written) = (spec.names(Some(&own)), spec.names(Some(&own)), spec.names(Some(&[])));
+        spec.include(working, spec.sees);
+        spec.include(working, written);
+        spec.include(entry, spec.sees);
         let input = spec.input.iter().flat_map(|input| input.names());
-        let settable = (!state.is_empty()).then(|| input.chain(own()).map(Into::into).collect());
+        let settable = (!state.is_empty()).then(|| input.chain(own).map(Into::into).collect());
         let family = Family {
             written,
             settable,
@@ -93,7 +91,7 @@ impl<R> Composite<R> {
         };
         let (route, output) = spec.seeing_only(working, |spec| (route(spec, &family), spec.fields("output")));
         spec.replies = match &output {
-            Some(output) => Some(spec.reading.names.new_set(output.keys())),
+            Some(output) => Some(spec.names(output.keys().as_deref())),
             None => Some(if state.is_empty() { written } else { working }),
         };
         Some(Self { route: route?, data: Data { state, output } })
@@ -142,18 +140,17 @@ impl Family {
 
     /// Notes what a child writes.
     fn include(&self, spec: &mut Spec, writes: Names) {
-        let names = &mut spec.reading.names;
-        names.include(self.written, writes);
+        spec.include(self.written, writes);
         if self.order.get() == Order::InTurn {
-            let later = names.new_set(Some([]));
-            names.include(later, self.earlier.replace(later));
-            names.include(later, writes);
+            let later = spec.names(Some(&[]));
+            spec.include(later, self.earlier.replace(later));
+            spec.include(later, writes);
         }
     }
 
     /// Notes a field that the kind itself writes.
     pub fn writes(&self, spec: &mut Spec, field: &str) {
-        let field = spec.reading.names.new_set(Some([field]));
+        let field = spec.names(Some(&[field]));
         self.include(spec, field);
     }
 }

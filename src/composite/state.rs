@@ -92,12 +92,14 @@ impl StateField {
 
 pub(super) fn read(spec: &mut Spec) -> Vec<(Arc<str>, StateField)> {
     let mut state = Vec::new();
-    for entry in spec.typed_fields("state").unwrap_or_default() {
-        let (name, mut schema) = (&entry.key, entry.value.json());
+    for (name, mut schema) in spec.schemas("state").unwrap_or_default() {
         let mut take = |key| schema.as_object_mut().and_then(|schema| schema.shift_remove(key));
         let merge = take("merge").map_or(Ok(Merge::Replace), Merge::deserialize);
         let keep = take("keep").map_or(Ok(false), bool::deserialize);
-        let field = spec.field_type(&entry, schema);
+        let field = FieldType::new(schema).unwrap_or_else(|mistake| {
+            spec.mistake_within(&["state", &name], format!("field `{name}`: {}", mistake.message()));
+            FieldType::any()
+        });
         let mistake = match (&merge, &keep, field.name()) {
             (Err(cause), ..) => Some(format!("`merge`: {cause}")),
             (_, Err(cause), _) => Some(format!("`keep`: {cause}")),
@@ -105,18 +107,15 @@ pub(super) fn read(spec: &mut Spec) -> Vec<(Arc<str>, StateField)> {
             (Ok(Merge::Add), _, Some(other)) if !["integer", "number"].contains(&other) => {
                 Some("only a number can add".into())
             }
-            _ if spec.input.iter().any(|input| input.names().any(|input| *input == **name)) => {
+            _ if spec.input.iter().any(|input| input.names().any(|input| *input == *name)) => {
                 Some("`input` has a field of this name too; rename one".into())
             }
             _ => None,
         };
-        mistake
-            .into_iter()
-            .for_each(|mistake| spec.mistake_at(entry.place, format!("state field `{name}`: {mistake}")));
-        state.push((
-            name.clone(),
-            StateField { field, merge: merge.unwrap_or_default(), keep: keep.unwrap_or_default() },
-        ));
+        if let Some(mistake) = mistake {
+            spec.mistake_within(&["state", &name], format!("state field `{name}`: {mistake}"));
+        }
+        state.push((name, StateField { field, merge: merge.unwrap_or_default(), keep: keep.unwrap_or_default() }));
     }
     state
 }

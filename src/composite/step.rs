@@ -6,7 +6,6 @@ use super::{Family, Order};
 use crate::{
     AnyFlow, Child, Code, Condition, Context, Expr, Flow, Message, Outline, Result, Scope, Spec, Value,
     data::alternatives,
-    spec::{Content, Entry},
 };
 
 /// A child of a composite flow.
@@ -81,30 +80,24 @@ impl Step {
         }
         let with = spec.fields("with");
         let set = spec.seeing(&["reply"], |spec| spec.fields("set"));
-        if let (Some(settable), Some(Entry { value, .. })) = (&family.settable, spec.entry("set").cloned())
-            && let Content::Map(fields) = value.content
-        {
-            for Entry { key, place, .. } in
-                fields.iter().filter(|field| settable.iter().all(|known| **known != *field.key))
-            {
+        if let Some((settable, keys)) = family.settable.as_ref().zip(set.as_ref().and_then(Expr::keys)) {
+            for key in keys.into_iter().filter(|key| settable.iter().all(|known| known != key)) {
                 let known = alternatives(key, "fields", settable.iter().map(String::as_str));
-                spec.mistake_at(
-                    *place,
-                    format!("`{key}` is in neither the `state` nor the `input` of the parent{known}"),
-                );
+                let mistake = format!("`{key}` is in neither the `state` nor the `input` of the parent{known}");
+                spec.mistake_within(&["set", key], mistake);
             }
         }
-        let sees = with.as_ref().map_or(spec.sees, |with| spec.reading.names.new_set(with.keys()));
+        let sees = with.as_ref().map_or(spec.sees, |with| spec.names(with.keys().as_deref()));
         let (handler, flow) = spec.seeing_only(sees, |spec| {
             (spec.seeing(&["error"], |spec| spec.map("on_error", |spec| (spec.flow(), spec.replies))), spec.flow())
         });
         if family.takes_any {
             let writes = match &set {
-                Some(set) => vec![Some(spec.reading.names.new_set(set.keys()))],
+                Some(set) => vec![Some(spec.names(set.keys().as_deref()))],
                 None => [spec.replies].into_iter().chain(handler.iter().map(|(_, replies)| *replies)).collect(),
             };
             for writes in writes {
-                let writes = writes.unwrap_or_else(|| spec.reading.names.new_set(None::<[&str; 0]>));
+                let writes = writes.unwrap_or_else(|| spec.names(None));
                 family.include(spec, writes);
             }
         }

@@ -219,12 +219,13 @@ impl Expr {
             .ok_or_else(|| Error::new(Code::Template, format_args!("expected {AMOUNT}, and found {value}")))
     }
 
-    pub(crate) fn size(&self, scope: &Scope) -> Result<u64> {
+    /// A number of bytes, from a size such as `256MiB`. Fails as `template` on any other value.
+    pub fn size(&self, scope: &Scope) -> Result<u64> {
         self.convert(scope, SIZE, as_size)
     }
 
-    /// The value as a serde type. `key` names it in the error.
-    pub(crate) fn typed<T: serde::de::DeserializeOwned>(&self, scope: &Scope, key: &str) -> Result<T> {
+    /// The value as a `T`. Fails as `template`, naming `key`, if it is none.
+    pub fn typed<T: serde::de::DeserializeOwned>(&self, scope: &Scope, key: &str) -> Result<T> {
         let misfit = |misfit: Error| Error::new(Code::Template, format_args!("`{key}`: {}", misfit.message()));
         self.value(scope)?.to().map_err(misfit)
     }
@@ -303,8 +304,8 @@ impl Expr {
         if let Repr::Literal(value) = &*self.0 { Some(value) } else { None }
     }
 
-    /// The names of the fields that it builds, if they are written out.
-    pub(crate) fn keys(&self) -> Option<Vec<&str>> {
+    /// The names of the fields, if it is a map that is written out.
+    pub fn keys(&self) -> Option<Vec<&str>> {
         if let Repr::Object(fields) = &*self.0 { Some(fields.iter().map(|(name, _)| &**name).collect()) } else { None }
     }
 }

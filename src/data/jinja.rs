@@ -69,6 +69,7 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
         let block = code_block(text, more.get::<Option<bool>>("sure")?.unwrap_or_default());
         more.assert_all_used().map(|()| block)
     });
+    super::debates::install(&mut environment);
     super::moment::install(&mut environment);
     super::guards::install(&mut environment);
     environment

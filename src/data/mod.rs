@@ -1,5 +1,7 @@
 //! The pieces that the data rule is made of: templates, conditions and typed fields.
 
+pub(crate) mod answer;
+mod debates;
 mod derived;
 mod expr;
 mod guards;
@@ -7,9 +9,11 @@ mod jinja;
 pub(crate) mod json;
 pub(crate) mod lenient;
 mod moment;
+mod ratings;
 mod source;
 mod text;
 pub(crate) mod time;
+pub(crate) mod topology;
 mod types;
 
 use std::time::Duration;
@@ -42,6 +46,11 @@ pub(crate) fn alternatives<'a>(word: &str, what: &str, known: impl IntoIterator<
         none if none.is_empty() => format!("; the {what} are {}", excerpt(&known.join(", "), 400)),
         nearest => nearest,
     }
+}
+
+/// A text as it is, and any other value as JSON.
+pub(crate) fn as_text(value: &crate::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
 /// The start of a text, for an error message.

@@ -59,7 +59,7 @@ fn listed(state: &mut State, items: &Jinja) -> Result<Vec<Jinja>, Error> {
 }
 
 /// With a `seed`, the same number in every run.
-fn draw(state: &mut State, more: &Kwargs) -> Result<u64, Error> {
+pub(super) fn draw(state: &mut State, more: &Kwargs) -> Result<u64, Error> {
     let seed = more.has("seed").then(|| from_jinja(&more.get::<Jinja>("seed")?)).transpose()?;
     more.assert_all_used()?;
     match seed {

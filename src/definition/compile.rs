@@ -13,7 +13,7 @@ use super::{
     Library,
     common::Common,
     location::{Location, folder_of, is_in_catalogue, is_path},
-    merge::merge,
+    merge::Merger,
     survey::Survey,
 };
 use crate::{
@@ -126,7 +126,8 @@ impl<'a> Compiler<'a> {
                 base.retain(|entry| !["subscribe", "when_busy", "$schema"].contains(&&*entry.key));
             }
             spec.entries.retain(|entry| *entry.key != *"use");
-            merge(&mut base, std::mem::take(&mut spec.entries), &self.library.kinds);
+            let mut merger = Merger { kinds: &self.library.kinds, mistakes: &mut spec.reading.mistakes };
+            merger.merge(&mut base, std::mem::take(&mut spec.entries));
             spec.entries = base;
         }
         (!spec.has("use")).then_some(None)

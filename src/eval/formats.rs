@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
-    Problem, answer,
+    Problem,
     choices::Choices,
     problem::{Task, id_text},
 };
-use crate::{Message, Value, sandbox::Test};
+use crate::{Message, Value, data::answer, sandbox::Test};
 
 type Read<T> = Result<T, String>;
 
@@ -24,9 +24,15 @@ impl Problem {
             () if has("prompt") => human_eval(row),
             () if has("question") => question(row, number),
             () => Err("this is no problem of a known format: it has no `description` (CodeContests), \
-                       `problem_description` (cc_flows), `prompt` (HumanEval) or `question`"
+                       `problem_description` (cc_flows), `prompt` (HumanEval) or `question`. With --scorer, any rows will do"
                 .into()),
         }
+    }
+
+    /// Its id is its `id` or `task_id`, or else its number.
+    pub fn of_any_row(row: &Message, number: u64) -> Read<Self> {
+        let id = id_text(&row["id"]).or_else(|| id_text(&row["task_id"])).unwrap_or_else(|| number.to_string());
+        Ok(Self::new(id, String::new(), Task::Open(row.clone())))
     }
 
     fn new(id: String, statement: String, task: Task) -> Self {

@@ -2,9 +2,10 @@
 
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
-use super::answer;
+use super::{Rules, docstring};
 use crate::{
-    Code, Error, Message, Result, Value,
+    Code, Error, Message, Result, Runtime, Value,
+    data::answer,
     sandbox::{Program, Sandbox, Test, TestOptions, Verdict},
 };
 
@@ -28,10 +29,9 @@ pub(super) enum Task {
         /// Where the answer is a letter, the text of its option, which is right too.
         option: Option<String>,
     },
+    /// Any row, for a scorer to rate the reply to.
+    Open(Message),
 }
-
-/// A longer answer, like one that ends as a sentence, is a worked solution.
-const STATED_WORDS: usize = 8;
 
 /// An id is text or a whole number, and `7` is the same id as `"7"`.
 pub(crate) fn id_text(id: &Value) -> Option<String> {
@@ -42,15 +42,23 @@ impl Problem {
     /// All that a flow may know. Hidden tests and answers reach only the [`Judge`].
     pub fn message(&self, language: &str) -> Result<Message> {
         let (problem, tests) = match &self.task {
+            Task::Open(row) => return Ok(row.clone()),
             Task::Question { .. } => return Ok(Message::new().with("question", self.statement.as_str())),
-            Task::Program { tests, public } => (self.statement.clone(), &tests[..*public]),
+            Task::Program { tests, public } => (self.statement.clone(), Value::of(&&tests[..*public])?),
             Task::Function { name, .. } => {
                 let task = "It is called directly, so it reads no input and prints nothing";
-                (format!("Write the whole Python function `{name}`. {task}.\n\n{}", self.statement), &[][..])
+                let problem = format!("Write the whole Python function `{name}`. {task}.\n\n{}", self.statement);
+                (problem, Value::of(&docstring::tests(&self.statement, name))?)
             }
         };
-        let message = Message::new().with("problem", problem).with("tests", Value::of(&tests)?);
+        let message = Message::new().with("problem", problem).with("tests", tests);
         Ok(message.with("language", self.language(language)))
+    }
+
+    /// Whether that answers it, if it is a question.
+    pub fn is_answered_by(&self, solution: &str) -> Option<bool> {
+        let Task::Question { answer, option } = &self.task else { return None };
+        Some([answer].into_iter().chain(option).any(|it| answer::is_correct(it, solution)))
     }
 
     /// The field of a flow's reply that holds the solution.
@@ -63,7 +71,7 @@ impl Problem {
     pub fn as_stated<'a>(&self, solution: &'a str) -> Cow<'a, str> {
         let opens_with_number =
             solution.trim_start_matches(['$', '€', '£', '-', '*', ' ']).starts_with(char::is_numeric);
-        let is_short = solution.split_whitespace().count() <= STATED_WORDS && !solution.trim().ends_with('.');
+        let is_short = answer::is_short(solution) && !solution.trim().ends_with('.');
         let is_stated = matches!(self.task, Task::Question { .. }) && opens_with_number && is_short;
         if is_stated { format!("Answer: {solution}").into() } else { solution.into() }
     }
@@ -75,7 +83,7 @@ impl Problem {
 
     /// The language of its solutions, if they are code.
     pub fn code_language<'a>(&self, chosen: &'a str) -> Option<&'a str> {
-        (self.reply_field() == "code").then(|| self.language(chosen))
+        matches!(self.task, Task::Program { .. } | Task::Function { .. }).then(|| self.language(chosen))
     }
 
     fn language<'a>(&self, chosen: &'a str) -> &'a str {
@@ -86,22 +94,24 @@ impl Problem {
 pub(crate) struct Judge {
     pub sandbox: Sandbox,
     pub language: String,
-    pub options: TestOptions,
+    options: TestOptions,
     /// These two win over a problem's own.
-    pub time_limit: Option<Duration>,
-    pub memory_limit: Option<u64>,
+    time_limit: Option<Duration>,
+    memory_limit: Option<u64>,
 }
 
 impl Judge {
+    pub fn new(runtime: &Runtime, rules: &Rules) -> Result<Self> {
+        let Rules { language, ignore_case, float_tolerance, time_limit, memory_limit } = rules.clone();
+        let options = TestOptions { ignore_case, float_tolerance, stop_at_first_failure: true };
+        Ok(Self { sandbox: Sandbox::clone(&*runtime.service()?), language, options, time_limit, memory_limit })
+    }
+
     /// Only the verdict leaves here, because the sandbox's feedback quotes hidden tests.
     pub async fn verdict(&self, problem: &Problem, solution: &str) -> Result<Verdict> {
         let (source, tests) = match &problem.task {
-            Task::Question { answer, option }
-                if [answer].into_iter().chain(option).any(|it| answer::is_correct(it, solution)) =>
-            {
-                return Ok(Verdict::Accepted);
-            }
-            Task::Question { .. } => return Ok(Verdict::WrongAnswer),
+            _ if problem.is_answered_by(solution) == Some(true) => return Ok(Verdict::Accepted),
+            Task::Question { .. } | Task::Open(_) => return Ok(Verdict::WrongAnswer),
             Task::Program { tests, .. } => (solution.to_owned(), tests.clone()),
             Task::Function { name, test } => (completed(&problem.statement, name, solution), [test.clone()].into()),
         };

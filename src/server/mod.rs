@@ -2,6 +2,7 @@
 
 mod access;
 mod body;
+mod branch;
 mod chat;
 mod config;
 mod connections;

@@ -2,7 +2,11 @@
 
 use std::cmp::Reverse;
 
-use axum::{Json, http::HeaderMap, response::Response};
+use axum::{
+    Json,
+    http::HeaderMap,
+    response::{IntoResponse, Response},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -272,5 +276,6 @@ pub(super) async fn fork(
     if let Some(id) = id {
         fork = fork.id(id);
     }
-    manner.reply(run.fork(fork).await?, None).await
+    let warning = api.runtime.fork_warning(&run).await?.map(|warning| [("flowact-warning", warning)]);
+    Ok((warning, manner.reply(run.fork(fork).await?, None).await?).into_response())
 }

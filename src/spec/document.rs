@@ -132,6 +132,15 @@ impl Element {
         if let Content::Scalar(value) = &self.content { value.as_str() } else { None }
     }
 
+    /// The value under a key or at a position, with the place where its key, or else itself, is written.
+    pub fn within(&self, step: &str) -> Option<(Place, &Self)> {
+        match &self.content {
+            Content::Map(entries) => entries.iter().find(|entry| *entry.key == *step).map(|it| (it.place, &it.value)),
+            Content::List(items) => items.get(step.parse::<usize>().ok()?).map(|item| (item.place, item)),
+            Content::Scalar(_) => None,
+        }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self.content, Content::Scalar(Json::Null))
     }

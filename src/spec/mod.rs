@@ -7,9 +7,9 @@ mod values;
 
 use std::{path::PathBuf, sync::Arc};
 
-use crate::{AnyFlow, Message, Result, data::alternatives};
+use crate::{AnyFlow, Message, Result, Value, data::alternatives};
 pub(crate) use document::{Content, Element, Entry, Place};
-pub(crate) use names::Names;
+pub use names::Names;
 
 /// What reading a flow needs to know of the world outside its own keys.
 pub(crate) trait Resolver {
@@ -119,17 +119,27 @@ pub struct Spec<'a, 'r> {
     /// Whether every key that belongs here has been asked for, so that any other is a mistake.
     pub(crate) complete: bool,
     /// The fields that templates here can read.
-    pub(crate) sees: Names,
+    pub sees: Names,
     /// The fields of the flow's reply; `None` for any.
-    pub(crate) replies: Option<Names>,
+    pub replies: Option<Names>,
     /// The flow's `input`, for its kind to see.
-    pub(crate) input: Option<crate::Types>,
+    pub input: Option<crate::Types>,
 }
 
 impl<'r> Spec<'_, 'r> {
     /// Whether the key is there. This does not count as reading it.
     pub fn has(&self, key: &str) -> bool {
         self.entry(key).is_some()
+    }
+
+    /// The key's value as it is written, for a key that may have several forms. This does not count as reading it.
+    pub fn written(&self, key: &str) -> Option<Value> {
+        self.entry(key).map(|entry| entry.value.json().into())
+    }
+
+    /// Whether the key has been read, for instance by the kind of a child.
+    pub fn was_asked(&self, key: &str) -> bool {
+        self.asked.iter().any(|(asked, _)| *asked == key)
     }
 
     /// Notes a mistake if the key is missing.
@@ -142,10 +152,21 @@ impl<'r> Spec<'_, 'r> {
 
     /// Notes a mistake at the key's value or, if there is no such key, at the flow.
     pub fn mistake(&mut self, key: &str, message: impl Into<String>) {
-        let at_value = |entry: &Entry| {
-            if matches!(entry.value.content, Content::Scalar(_)) { entry.value.place } else { entry.place }
-        };
-        self.mistake_at(self.entry(key).map_or(self.place, at_value), message);
+        self.mistake_within(&[key], message);
+    }
+
+    /// Notes a mistake as far along a path of keys and positions as the file has them, such as `["nodes", "a", "next"]`.
+    pub fn mistake_within(&mut self, path: &[&str], message: impl Into<String>) {
+        let mut steps = path.iter();
+        let mut found = steps.next().and_then(|key| self.entry(key)).map(|entry| (entry.place, &entry.value));
+        while let Some(within) = found.zip(steps.next()).and_then(|((_, element), step)| element.within(step)) {
+            found = Some(within);
+        }
+        let place = found.map_or(self.place, |(key, value)| match value.content {
+            Content::Scalar(_) => value.place,
+            _ => key,
+        });
+        self.mistake_at(place, message);
     }
 
     /// Declares the fields of the flow's reply, so that misspelt names are caught in the flows after it.
@@ -158,6 +179,29 @@ impl<'r> Spec<'_, 'r> {
         let wider = self.reading.names.new_set(Some(fields.iter().copied()));
         self.reading.names.include(wider, self.sees);
         self.seeing_only(wider, read)
+    }
+
+    /// Reads templates that will see only these fields.
+    pub fn seeing_only<T>(&mut self, names: Names, read: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.sees, names);
+        let result = read(self);
+        self.sees = outer;
+        result
+    }
+
+    /// A new set of these names or, with `None`, one that may hold any.
+    pub fn names(&mut self, names: Option<&[&str]>) -> Names {
+        self.reading.names.new_set(names.map(|names| names.iter().copied()))
+    }
+
+    /// Adds to `set` all that `other` holds, now or later.
+    pub fn include(&mut self, set: Names, other: Names) {
+        self.reading.names.include(set, other);
+    }
+
+    /// Notes that the flow reads this field, although no template of the file says so.
+    pub fn needs(&mut self, field: &str) {
+        self.reading.names.need(self.sees, field.to_owned(), self.place);
     }
 
     /// Reads the keys of the map under `key`.
@@ -203,13 +247,6 @@ impl<'r> Spec<'_, 'r> {
         flow.unwrap_or_else(|| AnyFlow::from_fn(async |_, message: Message| Ok(message)))
     }
 
-    pub(crate) fn seeing_only<T>(&mut self, names: Names, read: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = std::mem::replace(&mut self.sees, names);
-        let result = read(self);
-        self.sees = outer;
-        result
-    }
-
     pub(crate) fn entry(&self, key: &str) -> Option<&Entry> {
         self.entries.iter().find(|entry| *entry.key == *key && !entry.value.is_null())
     }
@@ -219,10 +256,6 @@ impl<'r> Spec<'_, 'r> {
             self.asked.push((key, shape));
         }
         self.entry(key).map(|entry| entry.value.clone())
-    }
-
-    pub(crate) fn was_asked(&self, key: &str) -> bool {
-        self.asked.iter().any(|(asked, _)| *asked == key)
     }
 
     pub(crate) fn mistake_at(&mut self, place: Place, message: impl Into<String>) {

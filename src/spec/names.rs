@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, HashSet};
 use super::Place;
 use crate::data::alternatives;
 
-/// A set of field names, which may go on growing until the whole definition is read.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Names(usize);
+/// A set of field names, from [`Spec::names`](super::Spec::names). It may go on growing until the whole definition is
+/// read, and then each name that a template uses must be in the set that the template sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Names(usize);
 
 #[derive(Default)]
 struct Set {

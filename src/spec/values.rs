@@ -1,9 +1,11 @@
 //! Reading a key as a plain value, a template, a bound or a set of types.
 
+use std::sync::Arc;
+
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use super::{Content, Element, Entry, Shape, Spec};
+use super::{Content, Element, Shape, Spec};
 use crate::{
     Condition, Expr, FieldType, Result, Types, Value,
     data::{
@@ -65,13 +67,14 @@ impl Spec<'_, '_> {
         self.bound(key, TIME, |value| as_time(value).is_some())
     }
 
-    /// A size such as `256MiB`, or a template that gives one.
-    pub(crate) fn size(&mut self, key: &'static str) -> Option<Expr> {
+    /// A size such as `256MiB`, or a template that gives one. Evaluate it with [`Expr::size`].
+    pub fn size(&mut self, key: &'static str) -> Option<Expr> {
         self.bound(key, SIZE, |value| as_size(value).is_some())
     }
 
-    /// A [template](Self::template) that must give a `T`, which is checked at once where it is all written out.
-    pub(crate) fn template_of<T: DeserializeOwned>(&mut self, key: &'static str) -> Option<Expr> {
+    /// A [template](Self::template) that must give a `T`, which is checked at once where it is all written out. Evaluate it
+    /// with [`Expr::typed`].
+    pub fn template_of<T: DeserializeOwned>(&mut self, key: &'static str) -> Option<Expr> {
         let template = self.template(key)?;
         let written = self.entry(key)?.value.json().to_string();
         if !written.contains("{{") && !written.contains("{%") {
@@ -81,18 +84,25 @@ impl Spec<'_, '_> {
     }
 
     /// A [count](Self::count) that is not zero.
-    pub(crate) fn positive(&mut self, key: &'static str) -> Option<Expr> {
+    pub fn positive(&mut self, key: &'static str) -> Option<Expr> {
         self.bound(key, "a whole number, 1 or more", |value| as_count(value).is_some_and(|count| count > 0))
     }
 
     /// A map from field names to their types.
     pub fn types(&mut self, key: &'static str) -> Option<Types> {
-        let fields = self.typed_fields(key)?.into_iter();
-        Some(Types::of(fields.map(|entry| (entry.key.clone(), self.field_type(&entry, entry.value.json()))).collect()))
+        let fields = self.schemas(key)?;
+        let typed = |(name, schema): (Arc<str>, Json)| {
+            let field = FieldType::new(schema).unwrap_or_else(|mistake| {
+                self.mistake_within(&[key, &name], format!("field `{name}`: {}", mistake.message()));
+                FieldType::any()
+            });
+            (name, field)
+        };
+        Some(Types::of(fields.into_iter().map(typed).collect()))
     }
 
     /// A model's name, or a template that gives one.
-    pub(crate) fn model(&mut self, key: &'static str) -> Option<Expr> {
+    pub fn model(&mut self, key: &'static str) -> Option<Expr> {
         let model = self.template(key)?;
         if let Some(name) = model.as_literal()
             && let Err(why) = self.reading.resolver.check_model(name.as_str().unwrap_or_default())
@@ -103,7 +113,7 @@ impl Spec<'_, '_> {
     }
 
     /// The name of a remote server that the settings have.
-    pub(crate) fn remote(&mut self, key: &'static str) -> Option<String> {
+    pub fn remote(&mut self, key: &'static str) -> Option<String> {
         let name: String = self.value(key)?;
         self.reading.resolver.check_remote(&name).unwrap_or_else(|why| self.mistake(key, why));
         Some(name)
@@ -111,35 +121,41 @@ impl Spec<'_, '_> {
 
     /// The name of an MCP server that the settings have.
     #[cfg(feature = "mcp")]
-    pub(crate) fn mcp_server(&mut self, key: &'static str) -> Option<String> {
+    pub fn mcp_server(&mut self, key: &'static str) -> Option<String> {
         let name: String = self.value(key)?;
         self.reading.resolver.check_mcp_server(&name).unwrap_or_else(|why| self.mistake(key, why));
         Some(name)
     }
 
-    pub(crate) fn typed_fields(&mut self, key: &'static str) -> Option<Vec<Entry>> {
+    /// [`types`](Self::types) as they are written, for a kind that has keywords of its own among them.
+    pub fn schemas(&mut self, key: &'static str) -> Option<Vec<(Arc<str>, Json)>> {
         let Content::Map(entries) = self.take(key, Shape::Types)?.content else {
             self.mistake(key, format!("`{key}` must give a type for each field's name, as in `{{topic: string}}`"));
             return None;
         };
-        Some(entries)
+        Some(entries.into_iter().map(|entry| (entry.key, entry.value.json())).collect())
     }
 
-    /// After a mistake, the type that allows anything.
-    pub(crate) fn field_type(&mut self, field: &Entry, schema: Json) -> FieldType {
-        FieldType::new(schema).unwrap_or_else(|mistake| {
-            self.mistake_at(field.place, format!("field `{}`: {}", field.key, mistake.message()));
-            FieldType::any()
-        })
+    /// A [template](Self::template) that gives `FLOW/ID`. As much of it as is written out is checked.
+    pub fn address(&mut self, key: &'static str) -> Option<Expr> {
+        let (template, node) = (self.template(key)?, self.entry(key)?.value.clone());
+        let address = node.as_str().unwrap_or_default();
+        let written = address.split('{').next().unwrap_or_default();
+        let checked = match written.split_once('/') {
+            _ if written == address
+                && let Err(malformed) = address.parse::<crate::Address>() =>
+            {
+                Err(malformed.message().to_owned())
+            }
+            Some((flow, _)) => self.reading.resolver.check_receiver(flow, &self.reading.files[node.place.file]),
+            None => Ok(()),
+        };
+        checked.unwrap_or_else(|why| self.mistake(key, why));
+        Some(template)
     }
 
-    /// Notes that the flow reads this field although no template of the file says so.
     pub(crate) fn amount(&mut self, key: &'static str) -> Option<Expr> {
         self.bound(key, crate::data::AMOUNT, |value| crate::data::as_amount(value).is_some())
-    }
-
-    pub(crate) fn needs(&mut self, field: &str) {
-        self.reading.names.need(self.sees, field.to_owned(), self.place);
     }
 
     fn bound(&mut self, key: &'static str, wanted: &str, fits: impl Fn(&Value) -> bool) -> Option<Expr> {

@@ -34,3 +34,5 @@ mod simulation;
 mod store;
 mod support;
 mod tools;
+#[cfg(feature = "cli")]
+mod worlds;

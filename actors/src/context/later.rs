@@ -4,13 +4,13 @@ use serde::Serialize;
 
 use super::Context;
 use crate::{
-    Code, Delay, Error, Id, Message, Result, Timestamp, Usage, User, Value,
+    Code, Delay, Error, Id, Message, Result, Usage, User, Value,
     frame::Kind,
-    journal::{Envelope, Letter, LetterChange, Record, StepStart},
+    journal::{LetterChange, Record, StepStart},
     limits::check_size,
     post::delayed::{self, Contents},
     signal::check_name,
-    user::lane_of,
+    user::{mark, place_of_marks},
 };
 
 impl Context {
@@ -57,10 +57,8 @@ impl Context {
         if self.run.is_dry_run() {
             return Ok(());
         }
-        let lane = lane_of(self.address().tenant(), user);
-        let envelope =
-            Envelope::new(lane, Id::derive(&[lane.as_bytes(), Id::digest(&thing)?.as_bytes()]), Timestamp::default());
-        self.run.log()?.write(|commit| commit.letters.push(LetterChange::Put(Letter { envelope, body: thing })));
+        let mark = mark(self.address().tenant(), place_of_marks(user), thing)?;
+        self.run.log()?.write(|commit| commit.letters.push(LetterChange::Put(mark)));
         Ok(())
     }
 

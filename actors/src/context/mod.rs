@@ -147,6 +147,12 @@ impl Context {
         !self.run.compares_inputs
     }
 
+    /// What an experiment has fixed for this run.
+    #[doc(hidden)]
+    pub fn conditions(&self) -> Option<&crate::journal::Conditions> {
+        self.run.conditions()
+    }
+
     /// The runtime's bounds.
     pub fn limits(&self) -> &Limits {
         &self.run.shared.limits

@@ -58,7 +58,7 @@ impl Context {
             if let Some(outcome) = recorded.outcome {
                 return outcome;
             }
-            let attempt = sending.attempt;
+            let (to, attempt) = (sending.to.first().unwrap_or(&to).clone(), sending.attempt);
             match cx.run.stored(cx.await_reply(&mut sending, &to, recorded.stale).await) {
                 Ok(info) => {
                     let counted = if sending.attempt == attempt { recorded.usage } else { Usage::default() };
@@ -116,9 +116,10 @@ impl Context {
         let digest = Id::digest(&message.clone().into())?;
         let recorded = self.replay(frame, Some(digest), || Some(message.clone().into()))?;
         let mut attempt = self.run.accepted_at.millis();
-        if let Some(StepStart::Send { to: before, attempt: recorded_attempt, .. }) = &recorded.step {
+        if let Some(StepStart::Send { to: before, attempt: recorded_attempt, digest, .. }) = &recorded.step {
             let before = before.iter().map(|to| self.run.address.resolve(to)).collect::<Result<Vec<_>>>()?;
-            if !to.is_empty() && to != before {
+            // In a branch there is no digest, and an address may have been made from the id that the run had before.
+            if !to.is_empty() && to != before && digest.is_some() {
                 return Err(self
                     .run
                     .diverged(frame, format_args!("it had sent to {before:?}, and now sends to {to:?}")));
@@ -147,12 +148,18 @@ impl Context {
         self.run.record(Record::Started { call: frame.key().clone(), step }).map(drop)
     }
 
-    fn origin(&self, sending: &Sending<'_>) -> Result<Arc<Provenance>> {
+    fn next_hop(&self) -> Result<u32> {
         let run = &self.run;
         let hops = run.origin.as_ref().map_or(0, |origin| origin.hops) + 1;
         if hops > run.shared.limits.hops {
             return Err(exceeded(format_args!("a chain of messages has passed {} hops", run.shared.limits.hops)));
         }
+        Ok(hops)
+    }
+
+    fn origin(&self, sending: &Sending<'_>, to: &Address) -> Result<Arc<Provenance>> {
+        let (run, hops) = (&self.run, self.next_hop()?);
+        let one_of_many = if sending.to.len() > 1 { to.as_str() } else { "" };
         Ok(Arc::new(Provenance {
             sender: run.address.as_str().to_owned(),
             run: run.id,
@@ -162,6 +169,7 @@ impl Context {
             allowances: self.meters.0.iter().map(|meter| meter.allowance).collect(),
             withdrawn: false,
             entrance: sending.entrance.clone(),
+            conditions: run.conditions_for([sending.frame.key(), one_of_many]),
         }))
     }
 
@@ -170,7 +178,7 @@ impl Context {
     }
 
     async fn deliver(&self, sending: &Sending<'_>, to: &Address, id: Id) -> Result<RunInfo> {
-        let (shared, origin) = (&self.run.shared, Some(self.origin(sending)?));
+        let (shared, origin) = (&self.run.shared, Some(self.origin(sending, to)?));
         // A job's result neither interrupts the conversation nor is refused by it.
         let when_busy = sending.entrance.as_ref().map(|_| WhenBusy::Queue);
         let delivery = Delivery {
@@ -251,7 +259,7 @@ impl Context {
     /// The asked run goes on from where it failed. If its instance has moved on since, the message is sent anew,
     /// unless that could repeat a `once` effect.
     async fn resume_asked(&self, sending: &mut Sending<'_>, to: &Address) -> Result<()> {
-        let (run, origin) = (self.run_at(sending, to), Some(self.origin(sending)?));
+        let (run, origin) = (self.run_at(sending, to), Some(self.origin(sending, to)?));
         let journal = &self.run.shared.journal;
         // The asked run must not find this one still cancelled.
         self.run.flush().await?;
@@ -273,7 +281,7 @@ impl Context {
     }
 
     async fn broadcast(&self, sending: &mut Sending<'_>, topic: &str) -> Result<Published> {
-        self.origin(sending)?;
+        self.next_hop()?;
         if !sending.again {
             sending.to = self.subscribers(topic).await?;
         }

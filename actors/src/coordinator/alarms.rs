@@ -54,7 +54,7 @@ impl Alarms {
 
     pub fn set(&self, address: &Address, wake_up: WakeUp) {
         let (at, active) = match wake_up {
-            WakeUp::Timer(at) => (at, Some(self.registry.activity.hold())),
+            WakeUp::Timer(at) => (at, Some(self.registry.activity.hold_asleep())),
             WakeUp::Deadline(at) => (at, None),
             WakeUp::OtherNode(_) => return,
         };

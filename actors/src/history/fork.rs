@@ -7,7 +7,7 @@ use crate::{
     Address, Code, Error, ForkPoint, Id, Message, Result, Run, SpanKind, Trace, Usage, Value,
     command::{Appendix, Command, Receipt},
     event::ANNOUNCEMENT,
-    frame::{effect_name, parting, within},
+    frame::{effect_name, parting, with_enclosing_steps, within},
     journal::{Amendment, Entry, Record, RunRow, StepStart, WhenBusy, ledger::Ledger},
     limits::check_size,
     run::{ASKED_ONCE, Inputs},
@@ -178,8 +178,4 @@ async fn check_reply(shared: &Arc<Shared>, fork: Past, call: &str) -> Result<()>
         }
         None => Ok(()),
     }
-}
-
-fn with_enclosing_steps(key: &str) -> impl Iterator<Item = &str> {
-    key.match_indices('/').map(|(end, _)| &key[..end]).chain([key])
 }

@@ -1,6 +1,7 @@
 //! Looking back: traces, replays and forks. All three run the flow again from its recorded steps, so that prompts,
 //! messages between flows and states never need to be stored.
 
+mod branch;
 mod current;
 mod fork;
 mod rewind;

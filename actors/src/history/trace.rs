@@ -27,6 +27,10 @@ pub struct Trace {
     /// The [`after`](TracePage::after) of the next page, if there is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next: Option<usize>,
+    /// The fields of the run's conditions.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub conditions: Message,
 }
 
 /// Which part of a trace to read. Change the fields of [`TracePage::default`], which is all of it.
@@ -153,6 +157,7 @@ impl Span {
 impl Trace {
     /// Joins what the dry run saw with what the journal holds, which may be more.
     pub(super) fn assemble(past: Past, mut spans: Vec<Span>, difference: Option<Error>) -> Self {
+        let conditions = past.run.conditions().map(|conditions| conditions.fields.clone()).unwrap_or_default();
         let (info, steps) = (past.row.info, past.run.recording.steps);
         if spans.is_empty() {
             spans.push(Span::call(&info.address, &Arc::default(), String::new(), &past.run.message));
@@ -183,7 +188,7 @@ impl Trace {
         let root = &mut spans[0];
         (root.output, root.error) = (info.output.clone().map(Value::from), info.error.clone());
         (root.started_at, root.ended_at, root.usage) = (Some(info.accepted_at), info.ended_at, info.usage);
-        Self { spans: in_tree_order(spans, &places), run: info, difference, next: None }
+        Self { spans: in_tree_order(spans, &places), run: info, difference, next: None, conditions }
     }
 }
 

@@ -200,7 +200,7 @@ impl InstanceActor {
             // Looking at a run costs as much as it has waits, so the replies to a wide fan-out are looked at together.
             if matches!(command, Command::Notify { .. }) && run.execution.refresh_later_if_wide() {
                 if let Pace::WaitingForOutside = run.pace {
-                    run.pace = Pace::Sleeping(self.shared.registry.activity.hold());
+                    run.pace = Pace::Sleeping(self.shared.registry.activity.hold_asleep());
                 }
                 return self.serve(command, responder, actor);
             }

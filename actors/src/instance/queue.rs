@@ -127,7 +127,8 @@ impl InstanceActor {
 
     fn sequel_of(&self, run: &Execution, message: Message) -> Delivery {
         let id = run.id_of("", b"sequel");
-        let origin = Some(Provenance::delayed(id, &self.address).into());
+        let conditions = run.conditions_for(["", "sequel"]);
+        let origin = Some(Provenance { conditions, ..Provenance::delayed(id, &self.address) }.into());
         Delivery { origin, user: run.user.clone(), secrets: self.shared.vault.of(run.id), ..Delivery::new(id, message) }
     }
 
@@ -184,7 +185,7 @@ impl InstanceActor {
             let is_halted = run.execution.check_halt().is_err();
             let pace = match progress.parked && !is_halted {
                 true if progress.waiting => Pace::WaitingForOutside,
-                true => Pace::Sleeping(activity.hold()),
+                true => Pace::Sleeping(activity.hold_asleep()),
                 false => Pace::Working(activity.hold()),
             };
             // The run counts as activity until its new status is on its way to the store.

@@ -220,6 +220,18 @@ pub struct Provenance {
     /// Where the message goes in place of the root flow.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) entrance: Option<Entrance>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) conditions: Option<Box<Conditions>>,
+}
+
+/// What an experiment fixes for a run, and for every run that this one causes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conditions {
+    /// What the run draws its random numbers from. A run that it causes gets a seed that derives from this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<Id>,
+    /// For the flows to read. The kernel only passes them on.
+    pub fields: Message,
 }
 
 /// One of the [entrances](crate::Outline::entrances) of the flow at a path.
@@ -235,8 +247,8 @@ pub(crate) struct Entrance {
 impl Provenance {
     /// For a message from another runtime. No run of this one caused the run, so it is its own root.
     pub(crate) fn foreign(run: Id, hops: u32) -> Self {
-        let (sender, allowances) = Default::default();
-        Self { sender, run, root: run, hops, reply_to: None, allowances, withdrawn: false, entrance: None }
+        let (sender, reply_to, allowances, withdrawn, entrance, conditions) = Default::default();
+        Self { sender, run, root: run, hops, reply_to, allowances, withdrawn, entrance, conditions }
     }
 
     /// For a message that an instance had sent with a delay. It begins a chain of its own.

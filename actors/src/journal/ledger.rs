@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Entry, Provenance, Record, Snapshot, WhenBusy, recording::Recording};
+use super::{Conditions, Entry, Provenance, Record, Snapshot, WhenBusy, recording::Recording};
 use crate::{Code, Error, Id, Message, Result, Signal, StateTree, Timestamp, User};
 
 /// A run that has not ended, or may be resumed.
@@ -64,7 +64,11 @@ impl OpenRun {
     }
 
     pub fn seed(&self) -> Id {
-        self.seed.unwrap_or_else(|| Self::own_seed(self.id, self.accepted_at))
+        self.seed.or_else(|| self.conditions()?.seed).unwrap_or_else(|| Self::own_seed(self.id, self.accepted_at))
+    }
+
+    pub fn conditions(&self) -> Option<&Conditions> {
+        self.origin.as_ref()?.conditions.as_deref()
     }
 
     /// An idempotency key gives the same id again once its run is erased.

@@ -1,6 +1,11 @@
 //! What a store keeps for a later time: delayed messages, reports to the outside, and the like.
 
-use crate::{Address, Id, Timestamp, Value};
+use futures_util::{Stream, TryStreamExt, stream};
+
+use super::Journal;
+use crate::{Address, Error, Id, Result, Timestamp, Value};
+
+const PAGE: usize = 128;
 
 /// What is known of a [`Letter`] without reading its body.
 #[derive(Clone, Debug, PartialEq)]
@@ -86,6 +91,19 @@ pub struct LetterFilter {
     pub after: Option<(Timestamp, u64, Id)>,
     /// The size of the page.
     pub limit: usize,
+}
+
+impl dyn Journal + '_ {
+    /// All envelopes of a lane, in order.
+    pub(crate) fn lane(&self, lane: Id) -> impl Stream<Item = Result<Envelope>> + Send + '_ {
+        let first = LetterFilter { lane, party: Party::Any, after: None, limit: PAGE };
+        let pages = stream::try_unfold(first, move |mut filter| async move {
+            let page = self.envelopes(&filter).await?;
+            filter.after = page.last().map(Envelope::position);
+            Ok::<_, Error>(filter.after.map(|_| (stream::iter(page.into_iter().map(Ok)), filter)))
+        });
+        pages.try_flatten()
+    }
 }
 
 /// Whose letters.

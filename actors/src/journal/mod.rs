@@ -4,6 +4,7 @@
 //! and do not implement it.
 
 mod accounts;
+mod branch;
 mod directory;
 mod entry;
 pub(crate) mod ledger;
@@ -20,9 +21,10 @@ pub use crate::budget::Spent;
 use crate::{Address, Error, Id, Result, RunInfo, Signal, StateTree, Status, Timestamp, Value};
 pub(crate) use accounts::Amendment;
 pub use accounts::{Account, Accounts, Card, Drawn, Period, Spending, UsageBy, UsageFilter};
+pub use branch::{Branch, Branched, Extent};
 pub use directory::{Ask, Bound, Directory, Lease, NodeId};
 pub(crate) use entry::Entrance;
-pub use entry::{BEHAVIOUR, Entry, Provenance, Record, StepStart, WhenBusy};
+pub use entry::{BEHAVIOUR, Conditions, Entry, Provenance, Record, StepStart, WhenBusy};
 pub use letter::{Envelope, Letter, LetterChange, LetterFilter, Party};
 pub use memory::MemoryJournal;
 
@@ -71,6 +73,9 @@ pub trait Journal: Send + Sync + 'static {
     /// Deletes all that the instance's commits wrote, except sources and sums of money, which instances share, and the
     /// letters from and to it. `fence` is checked as a [commit's](Commit::fence) is.
     fn erase<'a>(&'a self, address: &'a Address, fence: u64) -> BoxFuture<'a, Result<()>>;
+
+    /// Keeps all of a new tenant or none of it. A store that also has collections copies them in the same step.
+    fn branch(&self, branch: Branch) -> BoxFuture<'_, Result<Branched>>;
 
     /// What the store keeps of users and money.
     fn accounts(&self) -> &dyn Accounts;

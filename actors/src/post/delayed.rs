@@ -1,8 +1,8 @@
 //! Delayed messages, and the receipts that keep a signal from being taken twice.
 
-use std::{sync::Arc, time::Duration};
+use std::{future::ready, sync::Arc, time::Duration};
 
-use futures_util::{FutureExt, future::LocalBoxFuture};
+use futures_util::{FutureExt, Stream, TryStreamExt, future::LocalBoxFuture};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Address, Error, Id, Message, Result, Timestamp, User, Value,
     command::Command,
-    journal::{Envelope, Letter},
+    journal::{Envelope, Journal, Letter},
     shared::Shared,
 };
 
@@ -45,6 +45,12 @@ impl Contents {
 
 pub(crate) fn slot(sender: &Address, key: &str) -> Id {
     Id::derive(&[DELAYED.as_bytes(), sender.qualified().as_bytes(), key.as_bytes()])
+}
+
+/// The pending messages of a tenant's instances, earliest first.
+pub(crate) fn of_tenant<'a>(journal: &'a dyn Journal, tenant: &'a str) -> impl Stream<Item = Result<Envelope>> + 'a {
+    let is_own = move |envelope: &Envelope| envelope.receiver.as_ref().is_some_and(|to| to.tenant() == tenant);
+    journal.lane(DELAYED).try_filter(move |envelope| ready(is_own(envelope)))
 }
 
 pub(crate) fn receipt(signal: Id, receiver: &Address) -> Letter {

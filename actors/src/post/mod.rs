@@ -34,6 +34,8 @@ const fn lane(name: &[u8; 16]) -> Id {
 pub(crate) const DELAYED: Id = lane(b"delayed messages");
 pub(crate) const RECEIPTS: Id = lane(b"signals' receipt");
 const SCHEDULES: Id = lane(b"schedules' times");
+/// No courier works through this one. A letter's time is where its tenant's virtual clock stands.
+pub(crate) const CLOCKS: Id = lane(b"tenants' clocks.");
 
 pub(crate) struct Post {
     couriers: RwLock<Vec<Arc<Courier>>>,
@@ -58,6 +60,10 @@ impl Post {
             couriers.iter().for_each(|courier| courier.start(shared));
             schedules::start(shared, self.schedules.subscribe());
         }
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.has_started.load(SeqCst)
     }
 
     pub fn set_schedules(&self, schedules: Vec<Scheduled>) {

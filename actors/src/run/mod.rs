@@ -28,7 +28,7 @@ use crate::{
     command::{Command, Delivery, Manner},
     frame::{self, Frame},
     journal::{
-        BEHAVIOUR, Provenance, Record,
+        BEHAVIOUR, Conditions, Provenance, Record,
         ledger::OpenRun,
         recording::{Recorded, Recording, Steering},
     },
@@ -145,6 +145,17 @@ impl Execution {
     /// The run from outside that caused this one, or this one itself.
     pub fn root(&self) -> Id {
         self.origin.as_ref().map_or(self.id, |origin| origin.root)
+    }
+
+    pub fn conditions(&self) -> Option<&Conditions> {
+        self.origin.as_ref()?.conditions.as_deref()
+    }
+
+    /// The conditions for a run that this one causes. `cause` tells it from the others.
+    pub fn conditions_for(&self, cause: [&str; 2]) -> Option<Box<Conditions>> {
+        let Conditions { seed, fields } = self.conditions()?;
+        let seed = seed.map(|seed| Id::derive(&[seed.as_bytes(), cause[0].as_bytes(), cause[1].as_bytes()]));
+        Some(Box::new(Conditions { seed, fields: fields.clone() }))
     }
 
     /// An id of the step's own, which no step of any other run has.

@@ -32,6 +32,7 @@ impl Instance {
         if self.hops > most {
             return Err(exceeded(format_args!("a chain of messages has passed {most} hops")));
         }
-        Ok((self.hops > 0).then(|| Arc::new(Provenance::foreign(run, self.hops))))
+        let origin = || Provenance { conditions: self.conditions.clone(), ..Provenance::foreign(run, self.hops) };
+        Ok((self.hops > 0 || self.conditions.is_some()).then(|| Arc::new(origin())))
     }
 }

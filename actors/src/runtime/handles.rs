@@ -8,7 +8,7 @@ use super::{Events, Kernel};
 use crate::{
     Address, Code, Error, Id, Message, Result, RunInfo, StateTree, User,
     command::{Appendix, Command, Delivery, Manner, Receipt, stopped},
-    journal::{Amendment, Record, RunRow, WhenBusy},
+    journal::{Amendment, Conditions, Record, RunRow, WhenBusy},
     shared::Shared,
     threads::Placement,
     user::RequestSecrets,
@@ -28,6 +28,7 @@ pub struct Instance {
     pub(super) trace: Option<Arc<str>>,
     pub(super) user: Option<Arc<User>>,
     pub(super) secrets: Option<RequestSecrets>,
+    pub(super) conditions: Option<Box<Conditions>>,
 }
 
 impl Instance {
@@ -42,6 +43,7 @@ impl Instance {
             trace: None,
             user: None,
             secrets: None,
+            conditions: None,
         }
     }
 
@@ -63,6 +65,12 @@ impl Instance {
     #[doc(hidden)]
     pub fn with_new_run_id(self, id: Id) -> Self {
         Self { run: Some(id), maybe_known: false, ..self }
+    }
+
+    /// The same instance, whose runs for what is sent through this handle have these conditions.
+    #[doc(hidden)]
+    pub fn under(self, conditions: Conditions) -> Self {
+        Self { conditions: Some(Box::new(conditions)), ..self }
     }
 
     /// The same instance, which treats what is sent through this handle in this way and not in its definition's.

@@ -10,9 +10,12 @@ mod kernel;
 mod signals;
 mod turns;
 mod users;
+mod virtual_clock;
 
 pub use events::Events;
 pub use failures::{FailureFilter, Resumed};
 pub use handles::{Instance, Run};
 pub use kernel::{Kernel, KernelBuilder};
 pub use turns::Watch;
+pub use virtual_clock::VirtualClock;
+pub(crate) use virtual_clock::clock_letter;

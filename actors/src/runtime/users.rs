@@ -4,12 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use super::{Instance, Kernel, Run};
 use crate::{
-    Code, Error, Question, Result, Usage, User, Value,
+    Code, Error, Id, Question, Result, Timestamp, Usage, User, Value,
     command::Command,
     journal::{Amendment, Card, InstanceFilter, LetterFilter, Party, UsageFilter},
     quota::{self, Quotas},
     runs::PAGE,
-    user::{RequestSecrets, lane_of},
+    user::{RequestSecrets, lane_of_marks, place_of_marks},
 };
 
 impl Instance {
@@ -90,9 +90,13 @@ impl Kernel {
         erase: impl Fn(Value) -> F,
     ) -> Result<usize> {
         let (journal, mut count) = (&self.shared().journal, 0);
-        let marks = LetterFilter { lane: lane_of(tenant, user), party: Party::Any, after: None, limit: PAGE };
-        while let page @ [_, ..] = &journal.envelopes(&marks).await?[..] {
-            for envelope in page {
+        let place = place_of_marks(user);
+        let before_theirs = Some((Timestamp::default(), place - 1, Id::from([u8::MAX; 16])));
+        let marks = LetterFilter { lane: lane_of_marks(tenant), party: Party::Any, after: before_theirs, limit: PAGE };
+        while let page @ [first, ..] = &journal.envelopes(&marks).await?[..]
+            && first.seq == place
+        {
+            for envelope in page.iter().take_while(|envelope| envelope.seq == place) {
                 if let Some(mark) = journal.letter(envelope.slot).await? {
                     erase(mark.body).await?;
                     count += usize::from(journal.change_letter(envelope.removal()).await?);

@@ -54,7 +54,7 @@ pub(super) async fn complete(
 }
 
 /// Whether no model could be had, as against one that was sent too much or replied unusably.
-#[cfg(feature = "cli")]
+#[cfg(feature = "eval")]
 pub(crate) fn is_provider_failure(error: &Error) -> bool {
     error.code() == Code::Model && Setback::of(error).is_none()
 }

@@ -4,7 +4,7 @@ use flowact_actors::Hold;
 use serde::{Serialize, Serializer};
 
 use super::{
-    Chat,
+    Chat, Variation,
     call::{Recorded, Relay, complete},
     conversation::Conversation,
     cut_off::Note,
@@ -26,6 +26,7 @@ pub(crate) struct Exchange<'a> {
     history: &'a History,
     scope: Scope,
     voice: Voice<'a>,
+    variation: Option<Box<Variation>>,
     conversation: Conversation,
     second_asks: usize,
     slips: usize,
@@ -61,7 +62,8 @@ impl<'a> Exchange<'a> {
         history.note(cx, &note(turn.clone()))?;
         // A cached reply serves other runs, so its key must hold every word.
         let conversation = Conversation::new(lead, history.recall(cx, &scope, !chat.cache)?, turn);
-        Ok(Self { history, scope, voice, conversation, second_asks: 0, slips: 0, _memory: memory })
+        let variation = Variation::of(cx)?;
+        Ok(Self { history, scope, voice, variation, conversation, second_asks: 0, slips: 0, _memory: memory })
     }
 
     /// Lets another chat go on with the same conversation.
@@ -123,6 +125,9 @@ impl<'a> Exchange<'a> {
     /// The model's next turn. `None` if it has slipped, and is to be asked again.
     pub async fn ask(&mut self, cx: &mut Context) -> Result<Option<Completion>> {
         let models = cx.service::<Models>()?;
+        if let (None, Some(variation)) = (&self.voice.model, &self.variation) {
+            self.voice.model.clone_from(&variation.model);
+        }
         if let Some(summariser) = self.history.summariser() {
             // Boxed, so that the chats which never summarise do not carry this future's size.
             Box::pin(summariser.fold(
@@ -152,6 +157,9 @@ impl<'a> Exchange<'a> {
     }
 
     async fn ask_once(&mut self, cx: &mut Context, models: &Models) -> Result<Completion> {
+        if let Some(variation) = &self.variation {
+            variation.apply(cx, &mut self.voice.settings);
+        }
         let fingerprint = self.conversation.fingerprint(&self.voice.settings);
         let (Voice { chat, model, .. }, input) = (&self.voice, NextRequest(self));
         let mut effect = Effect::new("model")
@@ -159,7 +167,10 @@ impl<'a> Exchange<'a> {
             .fingerprint(fingerprint)
             .call_of(models.full_name(model.as_deref()))
             .spoken(self.speaks());
-        let identity = chat.cache.then(|| models.identity(model.as_deref()));
+        let identity = chat.cache.then(|| match (models.identity(model.as_deref()), &self.variation) {
+            (identity, Some(variation)) if variation.sample > 1 => format!("{identity} sample {}", variation.sample),
+            (identity, _) => identity,
+        });
         if let Some(identity) = &identity {
             effect = effect.cached(identity);
         }

@@ -6,10 +6,7 @@ use super::{
     cut_off::{self, Note},
     summary::Summariser,
 };
-use crate::{
-    Child, Code, Context, Error, Expr, Flow, List, Outline, Result, Scope, Spec, State, Value, model::Turn,
-    spec::Content,
-};
+use crate::{Child, Code, Context, Error, Expr, Flow, List, Outline, Result, Scope, Spec, State, Value, model::Turn};
 
 /// The state fields that hold the turns, and the summary of those before them.
 pub(crate) const FIELD: &str = "history";
@@ -102,7 +99,7 @@ impl History {
     }
 
     pub(super) fn read(spec: &mut Spec) -> Self {
-        if spec.entry("history").is_some_and(|history| matches!(history.value.content, Content::Map(_))) {
+        if let Some(Value::Object(_)) = spec.written("history") {
             let window = |spec: &mut Spec| {
                 let of = spec.value("of").unwrap_or_default();
                 match Summariser::read(spec) {

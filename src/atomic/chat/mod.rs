@@ -9,6 +9,7 @@ mod reply;
 mod review;
 mod setback;
 mod summary;
+mod variation;
 
 use std::sync::Arc;
 
@@ -18,14 +19,14 @@ use crate::{
     Code, Context, Error, Expr, Flow, Message, Outline, Result, Scope, Spec, Types,
     model::{Request, Role, Turn},
 };
-#[cfg(feature = "cli")]
+#[cfg(feature = "eval")]
 pub(crate) use call::is_provider_failure;
 pub(crate) use exchange::Exchange;
 use exchange::Voice;
 pub use history::History;
 #[cfg(feature = "server")]
 pub(crate) use setback::Setback;
-pub(crate) use {cut_off::Note, history::FIELD as HISTORY};
+pub(crate) use {cut_off::Note, history::FIELD as HISTORY, variation::Variation};
 
 /// Sends a prompt to a model, and replies with `{text}` or with the fields of a [`schema`](Self::schema).
 ///

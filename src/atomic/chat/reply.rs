@@ -8,7 +8,6 @@ use crate::{
     Message, Spec, Types, Value,
     data::json,
     model::{Completion, Finish, extract_json},
-    spec::{Content, Shape},
 };
 
 #[derive(Clone, Default)]
@@ -22,14 +21,16 @@ impl Reply {
         let mut reply = Self { schema: spec.types("schema"), patterns: Vec::new() };
         let mut fields: Vec<Arc<str>> =
             reply.schema.as_ref().map_or(vec!["text".into()], |schema| schema.names().map(Into::into).collect());
-        match spec.take("extract", Shape::Any).map(|node| node.content) {
-            Some(Content::Map(entries)) => entries.into_iter().for_each(|entry| {
-                let pattern = entry.value.as_str().ok_or_else(|| "a pattern is a string".to_owned());
-                pattern
-                    .and_then(|pattern| reply.extract(&entry.key, pattern))
-                    .unwrap_or_else(|why| spec.mistake_at(entry.value.place, why));
-                fields.push(entry.key);
-            }),
+        match spec.value("extract") {
+            Some(Value::Object(patterns)) => {
+                for (field, pattern) in patterns.iter() {
+                    let pattern = pattern.as_str().ok_or_else(|| "a pattern is a string".to_owned());
+                    if let Err(why) = pattern.and_then(|pattern| reply.extract(field, pattern)) {
+                        spec.mistake_within(&["extract", field], why);
+                    }
+                    fields.push(field.clone());
+                }
+            }
             Some(_) => spec.mistake("extract", "`extract` must give a regular expression for each field's name"),
             None => {}
         }

@@ -3,17 +3,17 @@
 use std::{fmt::Write, sync::Arc};
 
 use super::{
+    Variation,
     call::{Recorded, complete},
     conversation::{Conversation, bytes},
     history::{BYTES_A_TOKEN, History},
     setback::Setback,
 };
 use crate::{
-    Child, Code, Context, Effect, Error, Expr, List, Message, Result, Scope, Spec, Work,
+    Child, Code, Context, Effect, Error, Expr, List, Message, Result, Scope, Spec, Value, Work,
     data::excerpt,
     json,
     model::{Models, Request, Role, Turn},
-    spec::Content,
 };
 
 /// A summariser whose context does not take this many bytes is given up on.
@@ -31,8 +31,8 @@ impl Summariser {
 
     /// Reads the keys of `history`, if they ask for a summary.
     pub fn read(spec: &mut Spec) -> Option<Self> {
-        let flow = if spec.entry("summarise").is_some_and(|entry| matches!(entry.value.content, Content::Map(_))) {
-            let sees = spec.reading.names.new_set(Some(["summary", "messages"]));
+        let flow = if let Some(Value::Object(_)) = spec.written("summarise") {
+            let sees = spec.names(Some(&["summary", "messages"]));
             spec.seeing_only(sees, |spec| spec.map("summarise", |spec| Child::fresh(Self::CHILD, spec.flow())))
         } else {
             spec.value::<bool>("summarise").filter(|wanted| *wanted)?;
@@ -137,7 +137,10 @@ async fn ask_model(
         prompt,
         "\nWrite one summary of all the above, in at most {words} words, from which the assistant can go on. Keep names, numbers, decisions, what tools have done, and what is still open. Reply with the summary alone."
     );
-    let (models, request) = (cx.service::<Models>()?, Request::new(vec![Turn::new(Role::User, prompt)]));
+    let (models, mut request) = (cx.service::<Models>()?, Request::new(vec![Turn::new(Role::User, prompt)]));
+    if let Some(variation) = Variation::of(cx)? {
+        variation.apply(cx, &mut request);
+    }
     let ask = async |work: Work| match complete(&models, model, request.clone(), &work, &()).await? {
         Recorded(completion) if completion.text.trim().is_empty() => {
             Err(Setback::Silence.error("the model gave an empty summary"))

@@ -161,6 +161,10 @@ impl Archive {
         Ok(matches.collect())
     }
 
+    pub fn branched(&self, from: &str, to: &str) {
+        self.store.branched(from, to);
+    }
+
     pub async fn delete_collection(&self, tenant: &str, collection: Arc<str>) -> Result<()> {
         self.delete(&Subject { tenant: tenant.into(), collection, model: None, source: None }).await.map(drop)
     }

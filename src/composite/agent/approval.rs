@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Tool, toolbox::as_words};
 use crate::{
     Code, Condition, Context, Error, Expr, Flow, Message, Outline, Question, Result, Scope, Spec, Types, Value,
-    model::ToolCall, spec::Content,
+    model::ToolCall,
 };
 
 /// The [reason](Error::reason) of a failure that came before anybody had agreed, so that the tool cannot have run.
@@ -49,7 +49,7 @@ impl Approval {
     }
 
     pub(super) fn read(spec: &mut Spec) -> Option<Self> {
-        if !matches!(spec.entry("approve").map(|entry| &entry.value.content), Some(Content::Map(_))) {
+        if !matches!(spec.written("approve"), Some(crate::Value::Object(_))) {
             return spec.condition("approve").map(Self::when);
         }
         spec.map("approve", |spec| Self {

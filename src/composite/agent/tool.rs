@@ -109,8 +109,8 @@ impl Tool {
     }
 
     pub(super) fn read(spec: &mut Spec) -> Self {
-        let used = spec.entry("use").and_then(|used| Path::new(used.value.as_str()?).file_stem()?.to_str());
-        let used = used.map(str::to_owned);
+        let used =
+            spec.written("use").and_then(|used| Some(Path::new(used.as_str()?).file_stem()?.to_str()?.to_owned()));
         if used.is_none() {
             spec.require("name");
         }
@@ -120,7 +120,7 @@ impl Tool {
         }
         let (with, approval) = spec.seeing(&["arguments"], |spec| (spec.fields("with"), Approval::read(spec)));
         let (parameters, fresh) = (spec.types("parameters"), spec.value("fresh"));
-        let anything = spec.reading.names.new_set(None::<[&str; 0]>);
+        let anything = spec.names(None);
         let (handler, flow) =
             spec.seeing_only(anything, |spec| (spec.map("on_error", |spec| spec.flow()), spec.flow()));
 

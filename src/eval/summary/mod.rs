@@ -1,14 +1,12 @@
 //! From each attempt's ending to the figures that compare flows. [`Summary`] is what `summary.json` holds.
 
-use std::{collections::BTreeMap, fmt};
+mod attempts;
 
 use serde::{Serialize, Serializer};
 
-use super::{
-    Date, Estimate, Grouping, buckets,
-    statistics::{RESAMPLES, pass_at},
-};
-use crate::{Message, Usage, sandbox::Verdict};
+use super::{Date, Estimate, Grouping, buckets, statistics::RESAMPLES};
+use crate::Message;
+pub(crate) use attempts::{AttemptResult, Attempts, Ending, Round};
 
 /// What the statistics need to know of a problem.
 pub(crate) struct Facts {
@@ -20,90 +18,14 @@ pub(crate) struct Facts {
     pub lacks_hidden_tests: bool,
 }
 
-/// What came of one attempt at a problem.
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Ending {
-    /// The flow replied without a solution.
-    NoSolution,
-    /// The flow failed of its own accord, as when it ran out of budget.
-    FlowError,
-    /// No model could be reached, which says nothing about the flow.
-    ProviderFailure,
-    /// A person has yet to answer.
-    Waiting,
-    #[serde(untagged)]
-    Judged(Verdict),
-}
-
-impl Ending {
-    pub fn passed(self) -> bool {
-        self == Self::Judged(Verdict::Accepted)
-    }
-}
-
-impl fmt::Display for Ending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// One flow's attempts at all problems.
-#[derive(Serialize)]
-pub(crate) struct Attempts {
-    #[serde(skip)]
-    pub name: String,
-    pub given_plans: bool,
-    pub attempts: u64,
-    pub provider_failures: u64,
-    pub waiting: u64,
-    /// The attempts that count, by verdict.
-    pub verdicts: BTreeMap<String, u64>,
-    pub usage: Usage,
-    /// For each problem, how many attempts count and how many of them passed.
-    #[serde(skip)]
-    scores: Vec<(u32, u32)>,
-}
-
-impl Attempts {
-    pub fn new(name: String, given_plans: bool, problems: usize) -> Self {
-        let (attempts, provider_failures, waiting, verdicts, usage) = Default::default();
-        Self {
-            name,
-            given_plans,
-            attempts,
-            provider_failures,
-            waiting,
-            verdicts,
-            usage,
-            scores: vec![(0, 0); problems],
-        }
-    }
-
-    pub fn add(&mut self, problem: usize, ending: Ending, usage: Usage) {
-        self.attempts += 1;
-        self.usage += usage;
-        match ending {
-            Ending::ProviderFailure => self.provider_failures += 1,
-            Ending::Waiting => self.waiting += 1,
-            _ => {
-                *self.verdicts.entry(ending.to_string()).or_default() += 1;
-                let (counted, passed) = &mut self.scores[problem];
-                (*counted, *passed) = (*counted + 1, *passed + u32::from(ending.passed()));
-            }
-        }
-    }
-
-    fn pass_at(&self, k: u32, problem: usize) -> Option<f64> {
-        pass_at(k, self.scores[problem].0, self.scores[problem].1)
-    }
-}
-
 /// The flows' attempts at the same problems.
 pub(crate) struct Study {
     /// The problems' file.
     pub source: String,
     pub model: String,
+    pub scorer: Option<String>,
+    pub params: Message,
+    pub model_seed: Option<u64>,
     pub samples: u32,
     pub seed: u64,
     pub groupings: Vec<Grouping>,
@@ -112,7 +34,7 @@ pub(crate) struct Study {
 }
 
 /// Pairs that are written as a JSON object, in their order.
-pub(crate) struct Named<T>(pub Vec<(String, T)>);
+struct Named<T>(Vec<(String, T)>);
 
 impl<T: Serialize> Serialize for Named<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -124,43 +46,56 @@ impl<T: Serialize> Serialize for Named<T> {
 pub(crate) struct Summary<'a> {
     source: &'a str,
     model: &'a str,
-    pub problems: usize,
-    pub samples: u32,
+    scorer: Option<&'a str>,
+    params: &'a Message,
+    model_seed: Option<u64>,
+    problems: usize,
+    samples: u32,
     seed: u64,
     resamples: usize,
-    pub flows: Named<FlowSummary<'a>>,
-    pub differences: Vec<Difference<'a>>,
-    pub buckets: Named<Vec<Bucket>>,
+    flows: Named<FlowSummary<'a>>,
+    differences: Vec<Difference<'a>>,
+    buckets: Named<Vec<Bucket>>,
     timeline: Vec<Bucket>,
-    pub several_outputs: Vec<&'a str>,
-    pub without_hidden_tests: Vec<&'a str>,
+    several_outputs: Vec<&'a str>,
+    without_hidden_tests: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
-pub(crate) struct FlowSummary<'a> {
+struct FlowSummary<'a> {
+    score: Option<Estimate>,
     solve_rate: Option<f64>,
     #[serde(flatten)]
     means: Named<Option<f64>>,
-    pub estimates: Named<Option<Estimate>>,
+    estimates: Named<Option<Estimate>>,
     #[serde(flatten)]
-    pub attempts: &'a Attempts,
+    attempts: &'a Attempts,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    by_round: Vec<RoundSummary>,
 }
 
-/// By how much `flow` solves more than `baseline`, on the problems that count for both.
 #[derive(Serialize)]
-pub(crate) struct Difference<'a> {
-    pub flow: &'a str,
-    pub baseline: &'a str,
-    #[serde(flatten)]
-    pub estimate: Estimate,
+struct RoundSummary {
+    round: usize,
+    agreement: Option<Estimate>,
+    accuracy: Option<Estimate>,
 }
 
-/// Each flow's solve rate on some of the problems.
+/// By how much `flow` scores more than `baseline`, on the problems that count for both.
 #[derive(Serialize)]
-pub(crate) struct Bucket {
-    pub label: String,
-    pub problems: usize,
-    pub flows: Named<Option<Estimate>>,
+struct Difference<'a> {
+    flow: &'a str,
+    baseline: &'a str,
+    #[serde(flatten)]
+    estimate: Estimate,
+}
+
+/// Each flow's score on some of the problems.
+#[derive(Serialize)]
+struct Bucket {
+    label: String,
+    problems: usize,
+    flows: Named<Option<Estimate>>,
 }
 
 impl Study {
@@ -175,6 +110,9 @@ impl Study {
         Summary {
             source: &self.source,
             model: &self.model,
+            scorer: self.scorer.as_deref(),
+            params: &self.params,
+            model_seed: self.model_seed,
             problems: self.problems.len(),
             samples: self.samples,
             seed: self.seed,
@@ -190,17 +128,30 @@ impl Study {
 
     fn flow_summary<'a>(&self, attempts: &'a Attempts) -> FlowSummary<'a> {
         let ks = [1, 5, 10, 100].into_iter().filter(|k| *k < self.samples).chain([self.samples]);
+        let ks = ks.filter(|_| self.scorer.is_none());
         let estimate = |k| self.over_all(|problem| attempts.pass_at(k, problem));
         let estimates: Vec<_> = ks.map(|k| (format!("pass@{k}"), estimate(k))).collect();
         let means: Vec<_> = estimates.iter().map(|(name, it)| (name.clone(), it.map(|it| it.mean))).collect();
-        FlowSummary { solve_rate: means[0].1, means: Named(means), estimates: Named(estimates), attempts }
+        let round = |round| RoundSummary {
+            round: round + 1,
+            agreement: self.over_all(|problem| attempts.in_round(round, problem, |it| Some(it.agreement))),
+            accuracy: self.over_all(|problem| attempts.in_round(round, problem, |it| it.accuracy)),
+        };
+        FlowSummary {
+            score: self.over_all(|problem| attempts.score(problem)),
+            solve_rate: means.first().and_then(|(_, mean)| *mean),
+            means: Named(means),
+            estimates: Named(estimates),
+            attempts,
+            by_round: (0..attempts.most_rounds()).map(round).collect(),
+        }
     }
 
     fn differences(&self) -> Vec<Difference<'_>> {
         let mut differences = Vec::new();
         for (place, baseline) in self.flows.iter().enumerate() {
             for flow in &self.flows[place + 1..] {
-                let gain = self.over_all(|problem| Some(flow.pass_at(1, problem)? - baseline.pass_at(1, problem)?));
+                let gain = self.over_all(|problem| Some(flow.score(problem)? - baseline.score(problem)?));
                 differences.extend(gain.map(|estimate| Difference {
                     flow: &flow.name,
                     baseline: &baseline.name,
@@ -216,7 +167,7 @@ impl Study {
     }
 
     fn bucket(&self, label: String, places: &[usize]) -> Bucket {
-        let rate = |flow: &Attempts| Estimate::of(places.iter().filter_map(|place| flow.pass_at(1, *place)), self.seed);
+        let rate = |flow: &Attempts| Estimate::of(places.iter().filter_map(|place| flow.score(*place)), self.seed);
         let flows = Named(self.flows.iter().map(|flow| (flow.name.clone(), rate(flow))).collect());
         Bucket { label, problems: places.len(), flows }
     }

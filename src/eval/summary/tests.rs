@@ -1,6 +1,7 @@
 use serde_json::{Value as Json, json};
 
 use super::*;
+use crate::{Usage, eval::Report, sandbox::Verdict};
 
 /// A flow has a word for each problem, and in it a letter for each attempt: passed, wrong, or provider failure.
 fn study(flows: &[(&str, &str)]) -> Study {
@@ -18,7 +19,7 @@ fn study(flows: &[(&str, &str)]) -> Study {
         ("d", "", json!({})),
     ];
     let attempts = |(name, words): &(&str, &str)| {
-        let mut attempts = Attempts::new((*name).into(), false, problems.len());
+        let mut attempts = Attempts::new(name, name, Message::new(), false, problems.len());
         for (problem, letter) in words.split(' ').enumerate().flat_map(|(n, word)| word.chars().map(move |it| (n, it)))
         {
             let ending = match letter {
@@ -26,14 +27,26 @@ fn study(flows: &[(&str, &str)]) -> Study {
                 'w' => Ending::Judged(Verdict::WrongAnswer),
                 _ => Ending::ProviderFailure,
             };
-            attempts.add(problem, ending, Usage::tokens(Some(2), Some(1)));
+            let (usage, scorer_usage) = (Usage::tokens(Some(2), Some(1)), Usage::default());
+            attempts.add(problem, &AttemptResult { ending, usage, scorer_usage, rounds: Vec::new() });
         }
         attempts
     };
     let (flows, cutoff) = (flows.iter().map(attempts).collect(), Grouping::Cutoff("2021-09-01".parse().unwrap()));
     let groupings = vec![Grouping::Field("level".into()), Grouping::Field("tags".into()), cutoff];
-    let (source, model) = Default::default();
-    Study { source, model, samples: 2, seed: 0, groupings, problems: problems.map(facts).into(), flows }
+    let (source, model, scorer, params, model_seed) = Default::default();
+    Study {
+        source,
+        model,
+        scorer,
+        params,
+        model_seed,
+        samples: 2,
+        seed: 0,
+        groupings,
+        problems: problems.map(facts).into(),
+        flows,
+    }
 }
 
 fn rates(buckets: &Json) -> Json {
@@ -78,7 +91,7 @@ fn the_report_keeps_text_from_the_data_as_text_and_loads_nothing() {
     let mut study = study(&[("<b>x", "pp pw ww pp"), ("down", "!! !! !! !!"), ("y", "pp pp pw ww")]);
     study.problems[2].id = "<script>alert(1)</script>".into();
     study.problems[0].fields.insert("level", "\"><img src=x>");
-    let page = crate::eval::html(&study).unwrap();
+    let page = Report::new(&study, Default::default()).unwrap().html().unwrap();
     assert!(
         ["&lt;script&gt;alert(1)", "&lt;b&gt;x", "&lt;img", "62.5%", "<svg"].iter().all(|part| page.contains(part))
     );

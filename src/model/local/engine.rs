@@ -11,8 +11,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::failed;
 use super::files::Files;
-use super::net::{Decoder, DecoderConfig, Feed, Memory};
+use super::net::{Decoder, DecoderConfig, Feed};
 use super::outline::Outline;
+use super::prefixes::{Prefixes, Text};
 use super::prompt::{Prompt, Prompter};
 use super::reply::Reply;
 use super::sampling::{Params, Sampler, Sampling, one_or_many, restrict};
@@ -105,12 +106,11 @@ struct Generation {
 struct Sequence {
     caller: Caller,
     /// The prompt, then what is written.
-    tokens: Vec<u32>,
+    text: Text,
     prompt_length: usize,
     most_tokens: usize,
-    /// How many of the tokens the network has read.
-    read: usize,
-    memory: Memory,
+    /// How many of the prompt's tokens the network had read before. `None` until the sequence has begun.
+    recalled: Option<usize>,
     sampler: Sampler,
     spelling: Spelling,
     outline: Option<Outline>,
@@ -142,7 +142,7 @@ impl Writer {
     }
 
     fn serve(&self, inbox: &mpsc::Receiver<Job>) {
-        let mut sequences = VecDeque::new();
+        let (mut sequences, mut prefixes) = (VecDeque::new(), Prefixes::default());
         loop {
             if sequences.is_empty() {
                 let Ok(job) = inbox.recv() else { return };
@@ -158,8 +158,9 @@ impl Writer {
                 taken <= ROOM
             });
             let mut active: Vec<_> = sequences.drain(..fitting.count()).collect();
+            recall(&prefixes, &mut active);
             // From inside the pool, each of a pass's many small tasks starts without waking a thread.
-            rayon::scope(|_| self.pass(&mut active));
+            rayon::scope(|_| self.pass(&mut active, &mut prefixes));
             active.into_iter().rev().for_each(|sequence| sequences.push_front(sequence));
         }
     }
@@ -173,9 +174,8 @@ impl Writer {
             caller,
             prompt_length: tokens.len(),
             most_tokens: tokens.len().saturating_add(params.max_tokens.unwrap_or(USUAL_MAX_TOKENS)).min(self.context),
-            tokens,
-            read: 0,
-            memory: self.decoder.memory(),
+            text: Text { tenant: request.tenant, tokens, memory: self.decoder.memory() },
+            recalled: None,
             sampler: Sampler::new(&params, self.advised, structured),
             spelling: Spelling::default(),
             outline,
@@ -183,33 +183,35 @@ impl Writer {
         })
     }
 
-    /// Takes every sequence a step further, and removes those that end.
-    fn pass(&self, sequences: &mut Vec<Sequence>) {
-        let reading = sequences.iter().filter(|sequence| sequence.read < sequence.prompt_length).count();
+    /// Takes every sequence that has begun a step further, and removes those that end.
+    fn pass(&self, sequences: &mut Vec<Sequence>, prefixes: &mut Prefixes) {
+        let begun = Vec::from_iter(sequences.iter_mut().filter(|sequence| sequence.recalled.is_some()));
+        let reading = begun.iter().filter(|sequence| sequence.text.memory.length() < sequence.prompt_length).count();
         let share = PROMPT_TOKENS_A_PASS / reading.max(1);
         let mut feeds = Vec::new();
-        for Sequence { tokens, read, memory, .. } in sequences.iter_mut() {
-            let tokens = &tokens[*read..tokens.len().min(*read + share)];
-            *read += tokens.len();
-            feeds.push(Feed { tokens, memory });
+        for Sequence { text: Text { tokens, memory, .. }, .. } in begun {
+            feeds.push(Feed { tokens: &tokens[memory.length()..tokens.len().min(memory.length() + share)], memory });
         }
         if feeds.is_empty() {
             return;
         }
         let mut scores = self.decoder.step(&mut feeds).map(Vec::into_iter);
-        sequences.retain_mut(|sequence| {
+        let mut ends = |sequence: &mut Sequence| {
             let scores = scores.as_mut().map(|scores| scores.next().unwrap_or_default()).map_err(failed);
             let end = scores.and_then(|scores| self.write(sequence, scores)).transpose();
-            end.map(|end| sequence.end(end)).is_none()
-        });
+            end.map(|end| sequence.end(end)).is_some()
+        };
+        for ended in sequences.extract_if(.., |sequence| sequence.recalled.is_some() && ends(sequence)) {
+            prefixes.keep(ended.text);
+        }
     }
 
     /// Adds a token to the reply once the prompt is read, and says whether that ends it.
     fn write(&self, sequence: &mut Sequence, mut scores: Vec<f32>) -> Result<Option<Finish>, ModelError> {
-        if sequence.read < sequence.tokens.len() {
+        if sequence.text.memory.length() < sequence.text.tokens.len() {
             return Ok(None);
         }
-        let written = &sequence.tokens[sequence.prompt_length..];
+        let written = &sequence.text.tokens[sequence.prompt_length..];
         if let Some(admits) = sequence.outline.as_ref().and_then(|outline| outline.filter(sequence.reply.written())) {
             restrict(&mut scores, self.prompter.pieces().iter().map(|piece| admits(piece)));
         } else if written.is_empty() {
@@ -217,7 +219,7 @@ impl Writer {
             restrict(&mut scores, (0..).map(|token| !self.end_tokens.contains(&token)));
         }
         let token = sequence.sampler.choose(scores, written).ok_or_else(|| failed("its weights give no numbers"))?;
-        sequence.tokens.push(token);
+        sequence.text.tokens.push(token);
         if self.end_tokens.contains(&token) {
             return Ok(Some(Finish::Stop));
         }
@@ -227,16 +229,29 @@ impl Writer {
         let piece = piece.map_err(failed)?.unwrap_or_default();
         let steered = sequence.outline.as_mut().and_then(|outline| outline.steer(sequence.reply.written(), &piece));
         if let Some((piece, false)) = &steered {
-            sequence.tokens.pop();
-            sequence.tokens.extend(self.prompter.plain(piece)?);
-            sequence.tokens.truncate(sequence.most_tokens);
+            sequence.text.tokens.pop();
+            sequence.text.tokens.extend(self.prompter.plain(piece)?);
+            sequence.text.tokens.truncate(sequence.most_tokens);
         }
         let (piece, closed) = steered.unwrap_or((piece, false));
         if sequence.reply.push(&piece) || closed {
             return Ok(Some(Finish::Stop));
         }
         sequence.caller.tell(Event::Text(sequence.reply.fresh()));
-        Ok((sequence.tokens.len() >= sequence.most_tokens).then_some(Finish::Length))
+        Ok((sequence.text.tokens.len() >= sequence.most_tokens).then_some(Finish::Length))
+    }
+}
+
+/// Begins the new sequences, each from as much of its prompt as has been read before.
+fn recall(prefixes: &Prefixes, sequences: &mut [Sequence]) {
+    for place in 0..sequences.len() {
+        let begun = sequences.iter().filter(|other| other.recalled.is_some()).map(|other| &other.text);
+        if sequences[place].recalled.is_none()
+            && let Some(memory) = prefixes.recall(&sequences[place].text, begun)
+        {
+            sequences[place].recalled = Some(memory.length());
+            sequences[place].text.memory = memory;
+        }
     }
 }
 
@@ -245,7 +260,9 @@ impl Sequence {
         let completion = finish.map(|finish| {
             let (rest, completion) = self.reply.finish(finish);
             self.caller.tell(Event::Text(rest));
-            let tokens = Tokens::new(self.prompt_length as u64, (self.tokens.len() - self.prompt_length) as u64);
+            let written = self.text.tokens.len() - self.prompt_length;
+            let cached = self.recalled.unwrap_or_default() as u64;
+            let tokens = Tokens { cached, ..Tokens::new(self.prompt_length as u64, written as u64) };
             Completion { tokens: Some(tokens), ..completion }
         });
         self.caller.tell(Event::End(completion.into()));

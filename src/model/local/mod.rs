@@ -7,6 +7,7 @@ mod hub;
 mod lazy;
 mod net;
 mod outline;
+mod prefixes;
 mod prompt;
 mod reply;
 mod sampling;

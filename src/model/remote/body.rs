@@ -57,6 +57,9 @@ impl<'a> Body<'a> {
             (true, "max_tokens") => "max_completion_tokens",
             (true, _) => "max_tokens",
         };
+        if ask.habits.refuses_seed {
+            body.take("seed");
+        }
         if ask.asks_for_cache() {
             body.unless_set("cache_control", json!({"type": "ephemeral"}))?;
         }

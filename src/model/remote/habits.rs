@@ -15,6 +15,7 @@ pub(super) struct Habits {
     pub renames_limit: bool,
     pub call_ids: CallIds,
     pub refuses_cache_mark: bool,
+    pub refuses_seed: bool,
     /// It cannot be shown the pictures and files that tools give.
     pub is_blind: bool,
     /// Its chat template opens the `<think>` block, so that a reply has only the closing tag.
@@ -36,6 +37,9 @@ impl Habits {
             Some(Self { renames_limit: true, ..self })
         } else if says(&["cache_control"]) && !self.refuses_cache_mark {
             Some(Self { refuses_cache_mark: true, ..self })
+        } else if says(&["seed"]) && says(&UNKNOWN) && request.params.contains_key("seed") && !self.refuses_seed {
+            tracing::warn!("a model takes no `seed`, and is asked without: its replies will differ from run to run");
+            Some(Self { refuses_seed: true, ..self })
         } else if says(&CALL_ID) && self.call_ids != CallIds::Nine && turns().any(|turn| turn.role == Role::Tool) {
             Some(Self { call_ids: CallIds::Nine, ..self })
         } else if says(&NO_EYES) && !self.is_blind && turns().any(|turn| turn.role == Role::Tool && turn.has_media()) {

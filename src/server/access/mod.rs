@@ -54,6 +54,17 @@ pub(super) async fn identify(api: &Api, headers: &HeaderMap) -> Result<Caller, R
     }
 }
 
+/// Refuses a caller who acts for one user, or who lacks a key of that tenant.
+pub(super) fn check_key_of(api: &Api, caller: &Caller, tenant: &str, offered: Option<&str>) -> Result<(), Refusal> {
+    let key = offered.and_then(|offered| api.doors.keys.find(offered.trim()));
+    let why = match caller.user {
+        Some(_) => "a whole tenant cannot be copied for one user".to_owned(),
+        None if !api.config.is_locked() || key.is_some_and(|key| *key.tenant == *tenant) => return Ok(()),
+        None => format!("send a key of the new tenant as `{}`", super::branch::TARGET_KEY),
+    };
+    Err(Refusal::new(StatusCode::FORBIDDEN, "forbidden", why))
+}
+
 fn unauthorized(why: impl std::fmt::Display) -> Refusal {
     Refusal::new(StatusCode::UNAUTHORIZED, "unauthorized", why)
 }

@@ -108,7 +108,7 @@ async fn start(
 ) -> Result<Events, Refusal> {
     let key = idempotency_key(headers)?;
     // A request that is about to be refused must leave nothing behind.
-    let history = history.filter(|_| api.runtime.admits(flow, &message));
+    let history = history.filter(|_| api.runtime.admit(flow, &message).is_ok());
     // An instance that is found by its history alone may be anybody's.
     let is_anonymous = key.is_none() && caller.user.is_none() && caller.secrets.is_none();
     if let Some((_, turns)) = history.as_ref().filter(|(path, _)| path.is_empty() && is_anonymous)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use axum::{Router, http::Method};
 
 use super::{
-    Api,
+    Api, branch,
     chat::{ag_ui, ai_sdk, transcript, updates},
     flows, instances, metrics,
     openai::{self, shapes},
@@ -219,6 +219,11 @@ fn people() -> Vec<Route> {
         Route::new(Method::DELETE, "/v1/users/{user}", users::erase)
             .about("eraseUser", "Erase a user's instances and collections")
             .json::<ErasedUser>(),
+        Route::new(Method::POST, "/v1/branch", branch::branch)
+            .about("branchTenant", "Copy the caller's tenant, at rest, to a new one")
+            .headers(&[branch::TARGET_KEY])
+            .body::<branch::BranchRequest>()
+            .json::<branch::Branched>(),
         Route::new(Method::GET, "/v1/usage", users::usage)
             .about("listUsage", "What has been spent")
             .query::<usage::Selection>()

@@ -23,7 +23,7 @@ struct All {
     last_id: i64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Held {
     space: Option<Space>,
     passages: BTreeMap<i64, (String, Embedded)>,
@@ -39,6 +39,17 @@ impl MemoryCollections {
 }
 
 impl Collections for MemoryCollections {
+    fn branched(&self, from: &str, to: &str) {
+        let All { ids, collections, last_id } = &mut *self.0.lock();
+        let originals = ids.iter().filter(|((tenant, _), _)| tenant == from);
+        let copies = originals.filter_map(|((_, name), id)| Some((name.clone(), collections.get(id)?.clone())));
+        for (name, copy) in Vec::from_iter(copies) {
+            *last_id += 1;
+            ids.insert((to.into(), name), *last_id);
+            collections.insert(*last_id, copy);
+        }
+    }
+
     fn find<'a>(&'a self, tenant: &'a str, name: &'a str) -> BoxFuture<'a, Result<Option<Collection>>> {
         let all = self.0.lock();
         let found = all.ids.get(&(tenant.into(), name.into())).and_then(|&id| {

@@ -36,6 +36,9 @@ pub trait Collections: Send + Sync + 'static {
 
     /// Deletes a collection with all its passages.
     fn delete(&self, collection: i64) -> BoxFuture<'_, Result<()>>;
+
+    /// Hears that a tenant's journals have been branched. A store that keeps those too has copied its collections with them.
+    fn branched(&self, _from: &str, _to: &str) {}
 }
 
 /// A collection at one moment.

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod batch;
+mod branch;
 mod collections;
 mod column;
 mod commit;
@@ -26,8 +27,8 @@ use flowact_actors::{
     Address, Id, Result, Value,
     cluster::Directory,
     journal::{
-        Commit, Entry, Envelope, InstanceFilter, InstanceInfo, Journal, Letter, LetterChange, LetterFilter, RunFilter,
-        RunRow, Source, Spent, Stored,
+        Branch, Branched, Commit, Entry, Envelope, InstanceFilter, InstanceInfo, Journal, Letter, LetterChange,
+        LetterFilter, RunFilter, RunRow, Source, Spent, Stored,
     },
 };
 use futures_util::{
@@ -247,6 +248,19 @@ impl Journal for Postgres {
             let refusals = self.pool.query(PATIENTLY, "SELECT WHERE NOT erase_instance($1, $2)", values).await;
             let erased = refusals.and_then(|any| any.is_empty().then_some(()).ok_or(Fault::Fenced(address.clone())));
             erased.map_err(|fault| self.pool.error(fault))
+        })
+    }
+
+    fn branch(&self, branch: Branch) -> BoxFuture<'_, Result<Branched>> {
+        Box::pin(async move {
+            self.node()?;
+            let pack = |commit: &Arc<Commit>| commit::check(Packed::new(commit.clone())?);
+            let commits =
+                branch.commits.iter().map(pack).collect::<Outcome<_>>().map_err(|fault| self.pool.error(fault))?;
+            self.pool
+                .spawn(branch::keep(self.pool.clone(), branch, commits))
+                .await
+                .map_err(|fault| self.pool.error(fault))
         })
     }
 

@@ -1,6 +1,7 @@
 //! The journal in one SQLite file.
 
 mod accounts;
+mod branch;
 mod collections;
 mod fault;
 mod files;
@@ -28,8 +29,8 @@ use crossbeam_channel::unbounded;
 use flowact_actors::{
     Address, Id, Result, Value,
     journal::{
-        Commit, Entry, Envelope, InstanceFilter, InstanceInfo, Journal, Letter, LetterChange, LetterFilter, RunFilter,
-        RunRow, Source, Spent, Stored,
+        Branch, Branched, Commit, Entry, Envelope, InstanceFilter, InstanceInfo, Journal, Letter, LetterChange,
+        LetterFilter, RunFilter, RunRow, Source, Spent, Stored,
     },
 };
 use futures_util::future::BoxFuture;
@@ -221,6 +222,12 @@ impl Journal for Sqlite {
 
     fn erase<'a>(&'a self, address: &'a Address, _fence: u64) -> BoxFuture<'a, Result<()>> {
         self.write(Ok(Change::Erase(address.clone())))
+    }
+
+    fn branch(&self, branch: Branch) -> BoxFuture<'_, Result<Branched>> {
+        let outcome = Arc::new(parking_lot::Mutex::new(Branched::Done));
+        let written = self.write(branch::Branching::new(branch, outcome.clone()).map(Change::Branch));
+        Box::pin(async move { written.await.map(|()| *outcome.lock()) })
     }
 
     fn accounts(&self) -> &dyn flowact_actors::journal::Accounts {

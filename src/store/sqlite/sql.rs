@@ -29,6 +29,14 @@ statements! {
     UNFINISHED = "SELECT position FROM runs WHERE instance = ?1 AND class < ?2";
     LAST_POSITION = "SELECT coalesce(max(position), 0) FROM runs";
 
+    EXTENT = "SELECT count(*), coalesce(sum(last_seq), 0) FROM instances
+              WHERE address > ?1 AND address < ?2 AND last_seq > 0";
+    COLLECTIONS_OF = "SELECT id FROM collections WHERE tenant = ?1";
+    COPY_COLLECTION = "INSERT INTO collections (tenant, name, model, dimension, added, removed)
+                       SELECT ?2, name, model, dimension, added, removed FROM collections WHERE id = ?1";
+    COPY_PASSAGES = "INSERT INTO passages (collection, source, digest, vector, body)
+                     SELECT ?2, source, digest, vector, body FROM passages WHERE collection = ?1 ORDER BY id";
+
     LETTER = "SELECT slot, id, lane, due, seq, attempts, sender, receiver, body FROM letters WHERE slot = ?1";
     LETTERS = "SELECT slot, id, lane, due, seq, attempts, sender, receiver FROM letters INDEXED BY letters_by_time
                WHERE ?1 IS NULL AND lane = ?2 AND (due, seq, slot) > (?3, ?4, ?5) ORDER BY due, seq, slot";
@@ -142,7 +150,7 @@ mod tests {
                 let scans = step.starts_with("SCAN") && step != "SCAN CONSTANT ROW";
                 assert!(!scans && !step.contains("TEMP") && !step.contains("AUTOMATIC"), "{statement}: {step}");
                 // A range must start at the cursor, or each page would pass over all earlier ones.
-                let paged = statement.contains("ORDER BY");
+                let paged = statement.contains("ORDER BY") && !statement.starts_with("INSERT");
                 assert!(!paged || [">?", "<?", ">(?"].iter().any(|bound| step.contains(bound)), "{statement}: {step}");
             }
         }

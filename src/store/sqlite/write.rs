@@ -9,7 +9,9 @@ use flowact_actors::{Address, Status, journal::Commit};
 use rusqlite::{Connection, Params};
 
 use super::{
-    accounts, class,
+    accounts,
+    branch::Branching,
+    class,
     codec::{ENTRIES_PER_ROW, Packed, integer},
     collections::Edit,
     fault::{Fault, Outcome},
@@ -21,6 +23,7 @@ use crate::store::{accounts::Query, letters::ChangeRow};
 
 pub enum Change {
     Commit(Packed),
+    Branch(Branching),
     Erase(Address),
     Collection(Edit),
     /// The flag is set to whether its condition held.
@@ -40,6 +43,7 @@ impl Change {
     pub fn apply(&self, db: &Connection, last_position: &mut i64) -> Outcome<()> {
         match self {
             Self::Commit(packed) => packed.apply(db, last_position),
+            Self::Branch(branching) => branching.apply(db, last_position),
             Self::Erase(address) => erase(db, address),
             Self::Collection(edit) => edit.apply(db),
             Self::Letter(row, held) => letters::change(db, row).map(|changed| held.store(changed, Relaxed)),
@@ -62,7 +66,7 @@ impl Change {
     pub fn erases(&self) -> bool {
         match self {
             Self::Commit(packed) => packed.commit.expired.is_some(),
-            Self::Letter(..) | Self::Draw(..) => false,
+            Self::Branch(_) | Self::Letter(..) | Self::Draw(..) => false,
             Self::Erase(_) | Self::ForgetUser(_) => true,
             Self::Collection(edit) => edit.erases(),
         }
@@ -70,7 +74,7 @@ impl Change {
 }
 
 impl Packed {
-    fn apply(&self, db: &Connection, last_position: &mut i64) -> Outcome<()> {
+    pub(super) fn apply(&self, db: &Connection, last_position: &mut i64) -> Outcome<()> {
         let commit = &*self.commit;
         let instance = read::instance(db, &commit.address)?.map_or_else(|| add_instance(db, &commit.address), Ok)?;
         self.append_entries(db, instance)?;

@@ -21,6 +21,13 @@ fn of_desk(turns: &str) -> String {
 }
 
 #[tokio::test]
+async fn the_catalogue_passes_its_own_cases() {
+    let cases = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/catalogue");
+    let ran = Project::new(&[], []).await.run(&["test", cases]).await;
+    assert_eq!(ran.status, 0, "{}{}", ran.out, ran.err);
+}
+
+#[tokio::test]
 async fn a_new_project_passes_its_tests_and_they_fit_their_schema() {
     let project = Project::new(&[], []).await;
     assert_eq!(project.run(&["new", "inn"]).await.status, 0);

@@ -1,6 +1,8 @@
 //! `flowact eval` and `flowact judge`, through the binary.
 
+mod in_rust;
 mod published;
+mod sweeps;
 mod toolchain;
 
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use flowact::{Code, Message, json};
 
-use crate::support::{echo, reply_of, run_on};
+use crate::support::{echo, mistakes_in, reply_of, run_on};
 
 const LISTENER: &str = r#"kind: fixed_reply, output: {heard: "{{ heard | map(attribute='speaker') | join }}"}"#;
 
@@ -53,4 +53,13 @@ async fn members_made_from_a_list_are_named_by_a_template_and_keep_their_own_his
     let reply = reply_of(flow, json!({"names": ["x", "y"]})).await;
     assert_eq!(reply["transcript"].as_array().unwrap()[3], json!({"speaker": "y", "round": 2, "text": "3|y"}));
     assert_eq!(run_on(&echo(), flow, json!({"names": ["x", "x"]})).await.error.unwrap().code(), Code::Template);
+}
+
+#[tokio::test]
+async fn a_topology_hides_the_others_turns_also_in_the_transcript_that_a_member_sees() {
+    let reply = reply_of(&group("max_rounds: 2, topology: star"), json!({})).await;
+    assert_eq!(turns(&reply), ["1a:", "1b:a", "1c:a", "2a:bc", "2b:a", "2c:a"]);
+    let flow = group("max_rounds: 2, topology: {c: [b]}").replace("{{ heard |", "{{ transcript |");
+    assert_eq!(turns(&reply_of(&flow, json!({})).await), ["1a:", "1b:", "1c:b", "2a:a", "2b:b", "2c:bcb"]);
+    assert!(mistakes_in(&group("max_rounds: 1, topology: {c: [z]}")).await.contains("names `z`, which is no member"));
 }

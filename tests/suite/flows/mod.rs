@@ -8,3 +8,4 @@ mod embedding;
 mod files;
 mod group;
 mod mistakes;
+mod overrides;

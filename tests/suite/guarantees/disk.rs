@@ -4,7 +4,8 @@ use std::{future::pending, sync::Arc, time::Duration};
 
 use flowact::{Address, Code, Error, Id, InstanceFilter, InstanceInfo, Result, RunFilter, Value};
 use flowact_actors::journal::{
-    Commit, Entry, Envelope, Journal, Letter, LetterChange, LetterFilter, MemoryJournal, RunRow, Source, Spent, Stored,
+    Branch, Branched, Commit, Entry, Envelope, Journal, Letter, LetterChange, LetterFilter, MemoryJournal, RunRow,
+    Source, Spent, Stored,
 };
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
@@ -96,6 +97,10 @@ impl Disk {
 impl Journal for Disk {
     fn accounts(&self) -> &dyn flowact_actors::journal::Accounts {
         &self.journal
+    }
+
+    fn branch(&self, branch: Branch) -> BoxFuture<'_, Result<Branched>> {
+        self.journal.branch(branch)
     }
 
     fn commit(&self, commit: Arc<Commit>) -> BoxFuture<'_, Result<()>> {

@@ -61,7 +61,7 @@ impl Model for Words {
     }
 }
 
-fn models(embedder: impl Model) -> Models {
+pub fn models(embedder: impl Model) -> Models {
     let models = Models::default().with_model("echo", echo()).with_default("echo");
     models.with_model(DEFAULT_EMBEDDER, embedder).with_model("other", Words::new(8))
 }

@@ -200,3 +200,12 @@ async fn a_pdf_and_a_failed_tools_picture_go_as_each_wire_wants() {
     blind.ask(&request).await.unwrap();
     assert!(!blind.seen()[1].body.to_string().contains("BBBB"));
 }
+
+#[tokio::test]
+async fn a_model_that_takes_no_seed_is_asked_without() {
+    let server =
+        Server::start(Wire::Anthropic, [Reply::error(400, "seed: Extra inputs are not permitted"), in_any_wire()])
+            .await;
+    server.ask(&with_params(json!({"seed": 7}))).await.unwrap();
+    assert_eq!(Vec::from_iter(server.seen().iter().map(|seen| seen.body.get("seed").is_some())), [true, false]);
+}

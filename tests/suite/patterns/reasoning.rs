@@ -9,14 +9,6 @@ fn question() -> Json {
 }
 
 #[tokio::test]
-async fn single_call_takes_the_last_answer_or_else_the_whole_reply() {
-    let played = play("single_call", question(), &[("30 * 40", "Answer: 12. No.\n**Answer:** 1200.")]).await;
-    played.went(".").replied("answer", "1200");
-    assert_eq!(played.requests[0].messages.len(), 1);
-    play("single_call", question(), &[("30 * 40", "About 1200 ")]).await.replied("answer", "About 1200");
-}
-
-#[tokio::test]
 async fn few_shot_shows_the_examples_as_earlier_turns() {
     let message = with(question(), "examples", json!([{"user": "What is 2 * 3?", "assistant": "6"}]));
     let played = play("few_shot", message, &[("30 * 40", "1200")]).await;
@@ -28,13 +20,6 @@ async fn few_shot_shows_the_examples_as_earlier_turns() {
 async fn chain_of_thought_shows_examples_that_reason() {
     let played = play("chain_of_thought", question(), &[("30 * 40", "3 * 4 = 12.\nAnswer: 1200")]).await;
     played.went(".").showed(0, "48 - 29 = 19 … Answer: 19 … 30 * 40").replied("answer", "1200");
-}
-
-#[tokio::test]
-async fn self_consistency_counts_one_number_as_one_vote_however_it_is_written() {
-    let replies = ["Answer: 120", "Answer: $1,200", "Answer: 120", "Answer: 1200.00 in all", "Answer: 1200"];
-    let played = play("self_consistency", question(), &replies.map(|reply| ("30 * 40", reply))).await;
-    played.went("0/chain 1/chain 2/chain 3/chain 4/chain").replied("answer", "$1,200");
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 
 use super::builder;
 
-const CATEGORIES: [&str; 4] = ["agents", "coding", "reasoning", "refining"];
+const CATEGORIES: [&str; 5] = ["agents", "coding", "reasoning", "refining", "simulation"];
 
 fn runs_code(outline: &Outline) -> bool {
     outline.kind.starts_with("code") || outline.children.iter().any(runs_code)

@@ -194,3 +194,21 @@ async fn a_part_stays_hidden_when_a_file_of_its_name_builds_on_it() {
     let api = serve_with("", |all| all.flows(folder.path())).await;
     assert_eq!(api.post(&messages("support_orders/ada"), json!({"refund": 1002})).await.0, 404);
 }
+
+#[tokio::test]
+async fn a_tenant_is_branched_only_into_one_whose_key_the_caller_has() {
+    let api = serve(KEYS).await;
+    let (own, to_b) = (api.with_key("a1"), json!({"to": "b"}));
+    own.say("talk/x", "hello").await;
+    for caller in [
+        own.clone(),
+        own.with("flowact-target-key", "a2"),
+        own.with("flowact-target-key", "b1").with("flowact-user", "ann"),
+    ] {
+        assert_eq!(refusal(caller.post("/v1/branch", to_b.clone()).await), (403, "forbidden".into()));
+    }
+    let entitled = own.with("flowact-target-key", "b1");
+    assert_eq!(entitled.post("/v1/branch", to_b.clone()).await, (200, json!({"instances": 1})));
+    assert_eq!(entitled.post("/v1/branch", to_b).await.0, 409);
+    assert_eq!(api.with_key("b1").get("/v1/flows/talk/instances/x").await.0, 200);
+}

@@ -13,8 +13,8 @@ use flowact::{Address, Code, Error, Id, InstanceFilter, InstanceInfo, Result, Ru
 use flowact_actors::{
     cluster::{Ask, Bound, Directory, Lease, NodeId},
     journal::{
-        Commit, Entry, Envelope, Journal, Letter, LetterChange, LetterFilter, MemoryJournal, RunRow, Source, Spent,
-        Stored,
+        Branch, Branched, Commit, Entry, Envelope, Journal, Letter, LetterChange, LetterFilter, MemoryJournal, RunRow,
+        Source, Spent, Stored,
     },
 };
 use futures_util::{FutureExt, future::BoxFuture};
@@ -166,6 +166,10 @@ impl Journal for Process {
             store.check_fence(address, fence)?;
             store.journal.erase(address, fence).now_or_never().unwrap()
         })
+    }
+
+    fn branch(&self, branch: Branch) -> BoxFuture<'_, Result<Branched>> {
+        self.write(move |store| store.journal.branch(branch).now_or_never().unwrap())
     }
 
     fn directory(&self) -> Option<Arc<dyn Directory>> {

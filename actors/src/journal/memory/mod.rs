@@ -16,8 +16,8 @@ use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, RwLock};
 
 use super::{
-    Accounts, Card, Commit, Entry, Envelope, Expired, InstanceFilter, InstanceInfo, Journal, Letter, LetterChange,
-    LetterFilter, RunFilter, RunRow, Snapshot, Source, Spent, Stored,
+    Accounts, Branch, Branched, Card, Commit, Entry, Envelope, Expired, Extent, InstanceFilter, InstanceInfo, Journal,
+    Letter, LetterChange, LetterFilter, RunFilter, RunRow, Snapshot, Source, Spent, Stored,
 };
 use crate::{Address, Code, Error, Id, Result, Value};
 
@@ -240,6 +240,19 @@ fn now<'a, T: Send + 'a>(value: T) -> BoxFuture<'a, Result<T>> {
 }
 
 impl Journal for MemoryJournal {
+    fn branch(&self, branch: Branch) -> BoxFuture<'_, Result<Branched>> {
+        let (mut original, mut is_taken) = (Extent::default(), false);
+        for instance in &self.0.instances {
+            let Some(last) = instance.entries.last() else { continue };
+            is_taken |= instance.key().tenant() == branch.to;
+            if instance.key().tenant() == branch.from {
+                (original.instances, original.entries) = (original.instances + 1, original.entries + last.seq);
+            }
+        }
+        let keep = || branch.commits.iter().try_for_each(|commit| self.0.commit(commit)).map(|()| Branched::Done);
+        Box::pin(ready(branch.obstacle(original, is_taken).map_or_else(keep, Ok)))
+    }
+
     fn commit(&self, commit: Arc<Commit>) -> BoxFuture<'_, Result<()>> {
         Box::pin(ready(self.0.commit(&commit)))
     }

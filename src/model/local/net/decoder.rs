@@ -86,6 +86,22 @@ pub struct Memory {
     length: usize,
 }
 
+impl Memory {
+    /// What it was after its first `length` tokens.
+    pub fn prefix(&self, length: usize) -> Self {
+        Self { layers: self.layers.iter().map(|past| past.prefix(length)).collect(), length: length.min(self.length) }
+    }
+
+    /// How many tokens the network has read.
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.layers.iter().map(Past::bytes).sum()
+    }
+}
+
 /// The next tokens of one sequence: at least one.
 pub struct Feed<'a> {
     pub tokens: &'a [u32],

@@ -53,6 +53,23 @@ async fn a_reply_is_streamed_counted_and_cut_at_max_tokens() {
 }
 
 #[tokio::test]
+async fn a_prompts_start_is_read_once_for_a_tenant_and_changes_no_reply() {
+    let (tiny, start) = (Tiny::llama(), "The same long start of a prompt. ".repeat(3));
+    let model = tiny.model();
+    let complete = async |model: &LocalModel, tenant: &str, end: &str| {
+        let request = ask(&format!("{start}{end}"), json!({"max_tokens": 20, "seed": 1}));
+        let reply = model.complete(&Request { tenant: tenant.into(), ..request }, &()).await.unwrap();
+        (reply.text, reply.tokens.unwrap().cached as usize > start.len() / 2)
+    };
+    let together = join_all(["one", "two", "two"].map(|end| complete(&model, "", end))).await;
+    assert_eq!(Vec::from_iter(together.iter().map(|(_, was_known)| *was_known)), [false, true, true]);
+    let (afresh, _) = complete(&tiny.model(), "", "two").await;
+    assert!(together[1].0 == afresh && together[2].0 == afresh && together[0].0 != afresh);
+    assert_eq!(complete(&model, "", "two").await, (afresh.clone(), true));
+    assert_eq!(complete(&model, "other", "two").await, (afresh, false));
+}
+
+#[tokio::test]
 async fn replies_differ_unless_a_seed_is_given() {
     let tiny = Tiny::llama();
     let model = tiny.model();
@@ -88,7 +105,8 @@ async fn many_requests_at_once_get_what_each_would_get_alone() {
     let model = tiny.model();
     let nth = async |n: usize| reply(&model, &"ab".repeat(n * 3), json!({"max_tokens": 4 + n % 7, "seed": n})).await;
     for (n, together) in join_all((0..2 * SEATS + 1).map(nth)).await.into_iter().enumerate() {
-        assert_eq!(together, nth(n).await);
+        let alone = nth(n).await;
+        assert_eq!((together.text, together.finish), (alone.text, alone.finish));
     }
 }
 

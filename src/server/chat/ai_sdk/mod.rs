@@ -131,7 +131,7 @@ async fn check_sendable(api: &Api, caller: &Caller, flow: &str, message: &Messag
     if api.runtime.quota_renewal(caller.tenant(), caller.user.as_deref()).await?.is_some() {
         return Err(Error::new(Code::BudgetExceeded, "the quota is spent, so the message stays as it was"));
     }
-    match api.runtime.admits(flow, message) {
+    match api.runtime.admit(flow, message).is_ok() {
         true => Ok(()),
         false => Err(Error::new(Code::InvalidInput, "the new message does not fit the flow's input")),
     }
