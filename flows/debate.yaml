@@ -43,13 +43,13 @@ steps:
       prompt: |-
         {{ topic }}
 
-        Give your reasons in two or three sentences. Then write "Answer:" and your answer in a few words.
+        Explain your reasoning in two or three sentences. Only after that, end with "Answer:" and a few words.
       followup: |-
         {% for turn in heard %}Another debater said: {{ turn.text | trim }}
 
-        {% endfor %}Think about who is right, and change your mind if you should. {{ topic }}
+        {% endfor %}They may be wrong, and so may you. Work it out once more: {{ topic }}
 
-        Give your reasons in two or three sentences. Then write "Answer:" and your answer in a few words.
+        Explain your reasoning in two or three sentences. Only after that, end with "Answer:" and a few words.
       # A weak model ignores the format. Its vote is then null, and is not counted.
       output: {text: "{{ reply.text }}", vote: "{{ reply.text | final_answer | plain_answer }}"}
     set:

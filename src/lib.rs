@@ -106,4 +106,5 @@ pub use webhook::Webhook;
 /// Compiles and runs the manual's Rust examples.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/guides/service.md")]
 struct Manual;

@@ -15,7 +15,7 @@ use super::remote::{self, Provider, RemoteModel};
 use super::{Completion, EXAMPLE, Listener, Model, ModelError, ModelsConfig, Request};
 
 const LOCAL: &str = "local";
-const DEMONSTRATION: &str = "local/HuggingFaceTB/SmolLM2-135M-Instruct";
+const DEMONSTRATION: &str = "local/HuggingFaceTB/SmolLM2-360M-Instruct";
 /// So small a model often never comes to an end, and it writes on the CPU.
 const DEMONSTRATION_TOKENS: u32 = 256;
 const EMBEDDER: &str = "local/sentence-transformers/all-MiniLM-L6-v2";

@@ -15,6 +15,8 @@ mod crashes;
 mod evaluation;
 mod flows;
 mod guarantees;
+#[cfg(all(feature = "cli", feature = "server"))]
+mod guides;
 mod history;
 mod hosting;
 mod longevity;

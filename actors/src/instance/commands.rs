@@ -167,7 +167,7 @@ impl InstanceActor {
             parent: origin.map(|origin| origin.run).filter(|parent| *parent != run.id),
             root: origin.map(|origin| origin.root).filter(|root| *root != run.id),
             asker: origin.filter(|origin| origin.reply_to.is_some()).map(|origin| origin.sender.clone()),
-            from_flow: origin.as_ref().is_some_and(|origin| origin.hops > 0 || origin.is_local()),
+            from_flow: origin.is_some(),
             silent: origin.is_some_and(|origin| origin.is_silent()),
             sent: run.recording.sent,
             ..RunRow::of(info)

@@ -1,4 +1,3 @@
-// @ts-check
 // A chat as a virtual object: it keeps the history, and the model call is a durable step.
 // Usage: node service.js PORT MODEL_URL
 
@@ -12,7 +11,9 @@ import { json } from "node:stream/consumers";
 Object.assign(Promise, {
   withResolvers() {
     const parts = {};
-    return Object.assign(parts, { promise: new Promise((resolve, reject) => Object.assign(parts, { resolve, reject })) });
+    return Object.assign(parts, {
+      promise: new Promise((resolve, reject) => Object.assign(parts, { resolve, reject })),
+    });
   },
 });
 const restate = await import("@restatedev/restate-sdk");

@@ -86,8 +86,14 @@ impl Project {
     }
 
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_flowact"));
-        command.args(arguments.split(' ')).current_dir(&self.folder).env_clear().kill_on_drop(true);
+        let mut command = self.program(env!("CARGO_BIN_EXE_flowact"));
+        command.args(arguments.split(' '));
+        command
+    }
+
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.folder).env_clear().kill_on_drop(true);
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.env("FLOWACT_MODEL", "openai/test").env("OPENAI_BASE_URL", &self.url);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());

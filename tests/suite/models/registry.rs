@@ -38,7 +38,7 @@ fn a_wrong_name_says_what_would_be_right() {
 #[test]
 fn without_a_choice_the_model_is_the_local_demonstration_one() {
     let models = Models::default();
-    assert_eq!(models.default_name(), "local/HuggingFaceTB/SmolLM2-135M-Instruct");
+    assert_eq!(models.default_name(), "local/HuggingFaceTB/SmolLM2-360M-Instruct");
     let error = models.resolve(None).err();
     assert_eq!(error.is_none(), cfg!(feature = "local"));
     assert!(error.is_none_or(|error| error.message.contains("FLOWACT_MODEL")));
