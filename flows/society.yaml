@@ -68,5 +68,6 @@ steps:
 output:
   measures: "{{ measures }}"
   plot: |-
+    each tick's value, from 0 to 1
     {% for it in measures[-200:] %}{{ '%4d' | format(it.tick) }} {{ ('█' * (it.value * 40) | round | int ~ '·' * 40)[:40] }} {{ '%.2f' | format(it.value) }} {{ it.label | truncate(length=30) }}
     {% endfor %}

@@ -76,7 +76,8 @@ impl Config {
         self
     }
 
-    /// Reads a settings file. Its paths are relative to its own folder.
+    /// Reads a settings file. Its paths are relative to its own folder. Fails as `invalid_flow` if it cannot be read,
+    /// with the place of the mistake.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let mistake =
@@ -111,7 +112,8 @@ impl Config {
 }
 
 impl Builder {
-    /// Applies a settings file. Set after this whatever should win over it.
+    /// Applies a settings file. Set after this whatever should win over it. Fails as `invalid_flow` if a setting cannot
+    /// be used.
     pub fn config(mut self, config: Config) -> Result<Self> {
         self = self.limits(config.limits());
         self =

@@ -83,7 +83,7 @@ impl Runtime {
         self.library.load(name_or_path).inspect(|_| self.follow_schedules())
     }
 
-    /// [`Kernel::recover`], after which the flows' schedules fire too.
+    /// [`Kernel::recover`], after which the flows' schedules fire too. Fails as `store` if the store does.
     pub async fn recover(&self) -> Result<()> {
         self.has_recovered.store(true, SeqCst);
         self.follow_schedules();
@@ -96,7 +96,7 @@ impl Runtime {
         }
     }
 
-    /// What the flow of that name is made of.
+    /// What the flow of that name is made of. Fails as `not_found`, or as `invalid_flow` if its file has mistakes.
     pub fn outline(&self, flow: &str) -> Result<Outline> {
         Ok(self.library.current(flow)?.flow().outline())
     }
@@ -151,7 +151,8 @@ impl Runtime {
         mistakes
     }
 
-    /// [`Kernel::shutdown`], after which the MCP servers that were started are stopped.
+    /// [`Kernel::shutdown`], after which the MCP servers that were started are stopped. Fails as `store` if the store
+    /// does.
     pub async fn shutdown(&self, grace: std::time::Duration) -> Result<()> {
         let stopped = self.kernel.shutdown(grace).await;
         #[cfg(feature = "mcp")]
@@ -229,7 +230,8 @@ impl Builder {
         self
     }
 
-    /// Names another flowact server, whose flows a [`Remote`](crate::atomic::Remote) can then call. Only its URL is checked now.
+    /// Names another flowact server, whose flows a [`Remote`](crate::atomic::Remote) can then call. Only its URL is
+    /// checked now. Fails as `invalid_flow` if that is malformed.
     pub fn remote(mut self, name: &str, server: RemoteServer) -> Result<Self> {
         self.library.remotes.add(name, server)?;
         Ok(self)
@@ -346,7 +348,8 @@ impl Builder {
         chosen.map_or(Ok(()), |name| models.check(name)).map_err(|mistake| Error::new(Code::InvalidFlow, mistake))
     }
 
-    /// Opens the store and starts the actors' threads.
+    /// Opens the store and starts the actors' threads. Fails as `invalid_flow` for a mistake in a flow's text or a
+    /// setting, as `busy` if another process holds the store, and as `store` if that cannot be opened.
     pub async fn start(self) -> Result<Runtime> {
         let Self { mut kernel, mut library, store, nats, mut collections, memory, read_only, recover, texts, webhooks } =
             self;

@@ -41,7 +41,7 @@ pub struct Schedule {
 
 impl Schedule {
     /// From five fields (minute, hour, day, month, weekday), or six with seconds first. The times are in UTC, and an
-    /// empty message goes to the instance `schedule`.
+    /// empty message goes to the instance `schedule`. Fails as `invalid_flow` for any other text.
     pub fn cron(expression: &str) -> Result<Self> {
         let mistake = |why: &dyn std::fmt::Display| {
             Error::new(Code::InvalidFlow, format_args!("`{}` is no cron expression: {why}", excerpt(expression, 80)))
@@ -59,7 +59,8 @@ impl Schedule {
         schedule.next_after(Timestamp::now()).ok_or_else(|| mistake(&"no day fits it")).map(|_| schedule)
     }
 
-    /// The zone whose clocks the expression is read by, such as `America/New_York`.
+    /// The zone whose clocks the expression is read by, such as `America/New_York`. Fails as `invalid_flow` for an
+    /// unknown one.
     pub fn timezone(self, name: &str) -> Result<Self> {
         let unknown = |_| {
             let (name, zones) = (excerpt(name, 80), Vec::from_iter(jiff::tz::db().available()));

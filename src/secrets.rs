@@ -40,7 +40,7 @@ pub(crate) enum Source {
 }
 
 impl Secrets {
-    /// Secrets by name. White space around a value is no part of it.
+    /// Secrets by name. White space around a value is no part of it. Fails as `invalid_flow` if they are too long.
     pub fn new(secrets: impl IntoIterator<Item = (impl Into<String>, impl AsRef<str>)>) -> Result<Self> {
         let values: BTreeMap<String, Arc<str>> =
             secrets.into_iter().map(|(name, value)| (name.into(), value.as_ref().trim().into())).collect();
@@ -92,6 +92,7 @@ impl Secrets {
     }
 
     /// The secret's value. Use it within an effect, and return nothing that has not been [redacted](Self::redact).
+    /// Fails as `invalid_flow` if it is not set.
     pub fn get(&self, name: &str) -> Result<&str> {
         // The variable is not named, since a user may have written the secret itself in its place.
         let why = match self.values.get(name) {

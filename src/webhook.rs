@@ -81,7 +81,8 @@ impl TryFrom<Keys> for Webhook {
 }
 
 impl Webhook {
-    /// One for all flows and events. The `secret` is `whsec_` followed by Base64.
+    /// One for all flows and events. The `secret` is `whsec_` followed by Base64. Fails as `invalid_flow` if that or
+    /// the URL is malformed.
     pub fn new(url: &str, secret: &str) -> Result<Self> {
         Self::with_key(url, Ok(key_of(secret)?))
     }

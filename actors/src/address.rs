@@ -19,12 +19,14 @@ pub struct Address(
 );
 
 impl Address {
-    /// The address `flow/id` of the default tenant.
+    /// The address `flow/id` of the default tenant. Fails as `invalid_input` for a part with `/` or a control
+    /// character, or of over 512 bytes.
     pub fn new(flow: &str, id: &str) -> Result<Self> {
         Self::within("", flow, id)
     }
 
-    /// The address `flow/id` of the given tenant.
+    /// The address `flow/id` of the given tenant. Fails as `invalid_input` for a part with `/` or a control character,
+    /// or of over 512 bytes.
     pub fn within(tenant: &str, flow: &str, id: &str) -> Result<Self> {
         if !tenant.is_empty() {
             check_part("tenant", tenant)?;

@@ -78,10 +78,9 @@ pub async fn runtime_on(url: &str) -> Outcome<Runtime> {
     let settings =
         format!("store = 'store.db'\nmodel = 'own/stand-in'\nproviders.own = {{url = '{url}', concurrency = 256}}");
     std::fs::write("flowact.toml", settings)?;
-    let builder = Runtime::builder().config(flowact::Config::read("flowact.toml")?)?;
-    let builder =
-        builder.flow_text("chat", "{kind: chat, stream: false}").flow_text("citizen", "{use: citizen, stream: false}");
-    Ok(builder.start().await?)
+    std::fs::write("chat.yaml", "{kind: chat, stream: false}")?;
+    std::fs::write("citizen.yaml", "{use: citizen, stream: false}")?;
+    Ok(Runtime::builder().config(flowact::Config::read("flowact.toml")?)?.flows(".").start().await?)
 }
 
 /// [`bare_calls`] as durable chats, which are loaded before the clock starts.

@@ -84,7 +84,8 @@ impl GraphBuilder {
         Self { max_steps: max_steps.into(), ..self }
     }
 
-    /// Checks that every edge has its nodes, and that every node can be reached and can reach the end.
+    /// Checks that every edge has its nodes, and that every node can be reached and can reach the end. Fails as
+    /// `invalid_flow` with all mistakes.
     pub fn build(self) -> Result<Graph> {
         let mut mistakes = Vec::new();
         let machine = self.connect(|_, mistake| mistakes.push(mistake));

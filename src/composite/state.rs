@@ -32,6 +32,7 @@ pub(super) enum Merge {
 
 impl StateField {
     /// A field of that [type](FieldType::new). It starts from its `default` in each call, and a write replaces it.
+    /// Fails as `invalid_flow` if that is no type.
     pub fn new(schema: Json) -> Result<Self> {
         Ok(Self { field: FieldType::new(schema)?, merge: Merge::Replace, keep: false })
     }

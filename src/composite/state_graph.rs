@@ -65,7 +65,8 @@ impl<S: Serialize + DeserializeOwned + 'static> StateGraphBuilder<S> {
         Self(self.0.max_steps(max_steps), PhantomData)
     }
 
-    /// Checks that every edge has its nodes, and that every node can be reached and can reach the end.
+    /// Checks that every edge has its nodes, and that every node can be reached and can reach the end. Fails as
+    /// `invalid_flow` with all mistakes.
     pub fn build(self) -> Result<StateGraph<S>> {
         Ok(StateGraph(self.0.build()?.output(|fields: &Message| fields.clone()), PhantomData))
     }

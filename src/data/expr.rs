@@ -67,6 +67,11 @@ impl Scope {
 /// let message = Expr::from(json!({"draft": "{{ reply.text }}"}));
 /// let length = Expr::from(|fields: &Message| fields["draft"].as_str().map_or(0, str::len));
 /// ```
+///
+/// # Errors
+///
+/// Each method that evaluates it fails as `template` if a name is undefined, a filter refuses its input, a limit is
+/// passed, or the value is not of the kind that is asked for.
 #[derive(Clone)]
 pub struct Expr(Arc<Repr>);
 
@@ -91,7 +96,7 @@ impl Expr {
         Self(Arc::new(Repr::Literal(value.into())))
     }
 
-    /// A Jinja template.
+    /// A Jinja template. Fails as `template` for a mistake in its syntax.
     pub fn template(source: &str) -> Result<Self> {
         if !["{{", "{%", "{#"].iter().any(|opener| source.contains(opener)) {
             return Ok(Self::literal(source));
@@ -110,7 +115,7 @@ impl Expr {
         Ok(single.unwrap_or_else(|| Self(Arc::new(Repr::Text(source.to_owned(), Box::new(environment))))))
     }
 
-    /// A Jinja expression without braces, such as `range(5)`.
+    /// A Jinja expression without braces, such as `range(5)`. Fails as `template` for a mistake in its syntax.
     pub fn expression(source: &str) -> Result<Self> {
         let source = source.trim();
         let tag = format!("{{{{ {source} }}}}");
@@ -419,7 +424,7 @@ impl<F: Fn(&Message) -> T + Send + Sync + 'static, T: Into<Value>> From<F> for E
 pub struct Condition(pub(crate) Expr);
 
 impl Condition {
-    /// Whether it holds. As in Jinja, `false`, `none`, zero and what is empty do not.
+    /// Whether it holds. As in Jinja, `false`, `none`, zero and what is empty do not. Fails as an [`Expr`] does.
     pub fn holds(&self, scope: &Scope) -> Result<bool> {
         let value = self.0.value(scope)?;
         Ok(value.as_bool().unwrap_or_else(|| to_jinja(&value).is_true()))

@@ -33,7 +33,7 @@ pub struct FieldType {
 
 impl FieldType {
     /// From a JSON Schema, or just a type's name. With a `default` the field is optional, and with a `default` of
-    /// `null` it may be `null`.
+    /// `null` it may be `null`. Fails as `invalid_flow` if the schema is invalid.
     pub fn new(schema: Json) -> Result<Self> {
         let mistake = |what: String| Error::new(Code::InvalidFlow, what);
         let mut schema = match schema {
@@ -183,7 +183,8 @@ impl Types {
         self.fields.iter().filter(|(_, field)| field.default.is_none()).map(|(name, _)| &**name)
     }
 
-    /// The declared fields of `message`, checked and with defaults filled in. Any others are left out.
+    /// The declared fields of `message`, checked and with defaults filled in. Any others are left out. Fails as
+    /// `invalid_input` if one is missing or does not fit.
     pub fn select(&self, message: &Message) -> Result<Message> {
         self.check(message, Vec::new())
     }

@@ -59,7 +59,8 @@ enum Target<'a> {
 }
 
 impl Models {
-    /// The built-in providers and those of `config`. Keys are read when a provider is first used.
+    /// The built-in providers and those of `config`. Keys are read when a provider is first used. Fails if `config` has
+    /// a mistake.
     pub fn new(config: ModelsConfig) -> Result<Self, ModelError> {
         for (name, provider) in &config.providers {
             if name == LOCAL || name.is_empty() || name.contains('/') {
@@ -97,7 +98,8 @@ impl Models {
         self.default.as_deref().unwrap_or(DEMONSTRATION)
     }
 
-    /// The model of that name with its fallbacks, or the default one for `None`.
+    /// The model of that name with its fallbacks, or the default one for `None`. Fails for an unknown provider, or one
+    /// that cannot be set up.
     pub fn resolve(&self, name: Option<&str>) -> Result<Arc<dyn Model>, ModelError> {
         let Some(name) = name.or(self.default.as_deref()) else { return self.demonstration() };
         if let Some(model) = self.resolved.get(name) {
@@ -113,7 +115,8 @@ impl Models {
         Ok(model)
     }
 
-    /// The model of that name, or for `None` the usual one for embeddings, which runs in the process.
+    /// The model of that name, or for `None` the usual one for embeddings, which runs in the process. Fails for an
+    /// unknown provider, or one that cannot be set up.
     pub fn resolve_embedder(&self, name: Option<&str>) -> Result<Arc<dyn Model>, ModelError> {
         self.resolve(name.or(Some(EMBEDDER)))
     }

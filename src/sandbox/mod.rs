@@ -73,7 +73,8 @@ impl Default for Sandbox {
 }
 
 impl Sandbox {
-    /// Checks the settings. Toolchains and the kernel are examined when a program first needs them.
+    /// Checks the settings. Toolchains and the kernel are examined when a program first needs them. Fails if a setting
+    /// is out of range.
     pub fn new(config: SandboxConfig) -> Result<Self, SandboxError> {
         config.check().map(|()| Self::checked(config))
     }
@@ -116,7 +117,8 @@ impl Sandbox {
         .await
     }
 
-    /// Compiles the program and runs it on each test in turn, each in a fresh folder and with the full limits.
+    /// Compiles the program and runs it on each test in turn, each in a fresh folder and with the full limits. Fails
+    /// only if the program cannot be run here; a test that it does not pass is a verdict.
     pub async fn test(
         &self,
         program: Program,

@@ -42,6 +42,8 @@ struct Stage {
     replies: Queues<Result<Message>>,
     /// Counts across turns, so that no two tool calls share an id.
     calls_made: usize,
+    /// Calls of earlier turns that have no result yet, as when they wait for approval.
+    open_calls: Vec<Message>,
     seen: Seen,
 }
 
@@ -81,6 +83,7 @@ impl Script {
     pub(super) fn end(&self) -> Seen {
         let stage = &mut *self.turn.lock();
         let mut seen = std::mem::take(&mut stage.seen);
+        stage.open_calls.extend(seen.tool_calls.iter().filter(|call| call.get("output").is_none()).cloned());
         let of_model = stage.model.iter().map(|(key, left)| (format!("the model{}", within(key)), left.len()));
         let of_others = stage.replies.iter().map(|(key, left)| (format!("`{key}`"), left.len()));
         for (who, left) in of_model.chain(of_others).filter(|(_, left)| *left > 0) {
@@ -91,14 +94,16 @@ impl Script {
     }
 
     pub(super) fn hear(&self, event: &Event) {
-        let calls = &mut self.turn.lock().seen.tool_calls;
+        let Stage { open_calls, seen: Seen { tool_calls: calls, .. }, .. } = &mut *self.turn.lock();
         match &event.kind {
             EventKind::ToolCalled { tool_call_id, name, arguments, .. } => {
                 let call = Message::new().with("id", tool_call_id.clone()).with("name", name.clone());
                 calls.push(call.with("arguments", arguments.clone()));
             }
             EventKind::ToolResult { tool_call_id, output, error, .. } => {
-                if let Some(call) = calls.iter_mut().rfind(|call| call["id"].as_str() == Some(tool_call_id)) {
+                let is_answered = |call: &Message| call["id"].as_str() == Some(tool_call_id);
+                calls.extend(open_calls.extract_if(.., |call| is_answered(call)));
+                if let Some(call) = calls.iter_mut().rfind(|call| is_answered(call)) {
                     call.insert("output", output.clone().map_or(Value::Null, Value::from));
                     call.insert("error", error.clone().map_or(Value::Null, Value::from));
                 }

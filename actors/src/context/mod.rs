@@ -44,6 +44,14 @@ pub use state::State;
 const POSITIONS: &str = ".children";
 
 /// What a flow is given to handle one message.
+///
+/// # Errors
+///
+/// Beside what it says itself, every step fails as `cancelled` once the run is, as `limit_exceeded` past the
+/// [limits](crate::Limits) on steps and size, and as `replay` if it is not the step that was recorded. One that takes
+/// an address fails as `invalid_input` if that is malformed, and one that sends now fails as
+/// [`Instance`](crate::Instance) would. A call or an effect fails with the error of its work. Pass errors on with
+/// `?`.
 pub struct Context {
     run: Arc<Execution>,
     at: Position,
@@ -158,7 +166,8 @@ impl Context {
         &self.run.shared.limits
     }
 
-    /// The value of this type that the runtime was built with, such as a client or a pool. Use it within effects.
+    /// The value of this type that the runtime was built with, such as a client or a pool. Use it within effects. Fails
+    /// as `invalid_flow` if there is none.
     pub fn service<T: Send + Sync + 'static>(&self) -> Result<Arc<T>> {
         self.run.shared.service()
     }

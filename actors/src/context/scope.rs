@@ -95,7 +95,8 @@ impl Context {
         .await
     }
 
-    /// A [`scope`](Self::scope) whose model calls, and those of every run that it causes, count against `budget`.
+    /// A [`scope`](Self::scope) whose model calls, and those of every run that it causes, count against `budget`. A
+    /// call beyond it fails as `budget_exceeded`.
     pub async fn budget<T>(&mut self, budget: Budget, body: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.scope("budget", async |cx| {
             let run = &cx.run;

@@ -31,7 +31,8 @@ impl State<'_> {
         self.actor.fields(self.lifetime).get(field).is_some()
     }
 
-    /// Sets a field. [`Value::of`] makes a value of any serializable type.
+    /// Sets a field. [`Value::of`] makes a value of any serializable type. Fails as `limit_exceeded` for a value that
+    /// is too large or too deep.
     pub fn replace(&mut self, field: &str, value: impl Into<Value>) -> Result<()> {
         let value = value.into();
         check_size("a state field", &value, self.max_bytes)?;
@@ -40,7 +41,8 @@ impl State<'_> {
         Ok(())
     }
 
-    /// Adds one item to an array, which starts empty. Only the item is journaled.
+    /// Adds one item to an array, which starts empty. Only the item is journaled. Fails as `invalid_state` if the field
+    /// holds something else.
     pub fn append(&mut self, field: &str, item: impl Into<Value>) -> Result<()> {
         let item = item.into();
         check_size("a state field's item", &item, self.max_bytes)?;
@@ -50,7 +52,7 @@ impl State<'_> {
         Ok(())
     }
 
-    /// Adds to a number, which starts at zero.
+    /// Adds to a number, which starts at zero. Fails as `invalid_state` if the field holds something else.
     pub fn add(&mut self, field: &str, amount: impl Into<Value>) -> Result<()> {
         let (amount, old) = (amount.into(), if self.contains(field) { self.get(field) } else { 0.into() });
         let misfit =

@@ -15,6 +15,13 @@ use crate::{
 };
 
 /// An instance, whether or not it exists yet: its first message creates it.
+///
+/// # Errors
+///
+/// Every method fails as `invalid_input` if the address is malformed, and as `store` if the store does. One that
+/// sends also fails as `not_found` or `invalid_flow` for the flow, as `invalid_input` or `limit_exceeded` for the
+/// message, as `budget_exceeded` for a spent quota, and as `busy` or `overloaded` if there is no room. Only after
+/// `store` may the message have been accepted. A run that fails is no error, except to [`ask`](Self::ask).
 #[derive(Clone)]
 pub struct Instance {
     pub(super) kernel: Kernel,
@@ -87,7 +94,7 @@ impl Instance {
     }
 
     /// Sends a message and waits for the reply, however long a person takes to answer. Dropping the future does not
-    /// cancel the run.
+    /// cancel the run. Fails with the run's error, or as `invalid_input` if the reply is no `T`.
     pub async fn ask<T: DeserializeOwned>(&self, message: impl Serialize) -> Result<T> {
         self.send_and_wait(Message::of(&message)?, |info| info.status.has_ended()).await?.reply()
     }
@@ -203,6 +210,11 @@ fn is_at_rest(info: &RunInfo) -> bool {
 }
 
 /// An accepted run. Dropping the handle does not stop it.
+///
+/// # Errors
+///
+/// Every method fails as `not_found` once the run has been erased, and as `store` if the store fails or the runtime
+/// stops. A run that fails is no error, except to [`reply`](Self::reply).
 #[derive(Clone)]
 pub struct Run {
     pub(crate) kernel: Kernel,
@@ -260,7 +272,8 @@ impl Run {
         journal.opening(&journal.row(self.id).await?).await.map(|(message, _)| message)
     }
 
-    /// The reply, however long a person takes to answer.
+    /// The reply, however long a person takes to answer. Fails with the run's error, or as `invalid_input` if the reply
+    /// is no `T`.
     pub async fn reply<T: DeserializeOwned>(&self) -> Result<T> {
         self.until(|info| info.status.has_ended()).await?.reply()
     }

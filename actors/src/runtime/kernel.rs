@@ -147,6 +147,10 @@ impl KernelBuilder {
 ///
 /// When the last handle is dropped the actors stop where they stand, as in a crash; [`shutdown`](Self::shutdown) lets
 /// them finish first.
+///
+/// # Errors
+///
+/// Beside what it says itself, every async method fails as `store` if the store does.
 #[derive(Clone)]
 pub struct Kernel(Arc<Owner>);
 
@@ -304,7 +308,7 @@ impl Kernel {
         shared.closing.get().is_none() && shared.journal.has_room() && shared.coordinator.is_ready()
     }
 
-    /// The value of this type that the runtime was built with.
+    /// The value of this type that the runtime was built with. Fails as `invalid_flow` if there is none.
     pub fn service<T: Send + Sync + 'static>(&self) -> Result<Arc<T>> {
         self.shared().service()
     }

@@ -15,7 +15,7 @@ use super::{List, Message, Value, build::Builder};
 use crate::{Code, Error, Result};
 
 impl Value {
-    /// The JSON form of anything serializable.
+    /// The JSON form of anything serializable. Fails as `invalid_input` if it has none.
     pub fn of(source: &(impl Serialize + ?Sized)) -> Result<Self> {
         source.serialize(Builder).map_err(|cause| Error::new(Code::InvalidInput, cause))
     }
@@ -30,7 +30,8 @@ impl Value {
 }
 
 impl Message {
-    /// The message that a struct or map stands for. `()` is the empty message.
+    /// The message that a struct or map stands for. `()` is the empty message. Fails as `invalid_input`
+    /// for any other value.
     pub fn of(source: &(impl Serialize + ?Sized)) -> Result<Self> {
         Value::of(source)?.try_into()
     }

@@ -128,7 +128,8 @@ impl Chat {
         self
     }
 
-    /// Adds a field to the reply: the first group of the pattern's first match in the text, or `null`.
+    /// Adds a field to the reply: the first group of the pattern's first match in the text, or `null`. Fails as
+    /// `invalid_flow` if it is no regular expression.
     pub fn extract(mut self, field: &str, pattern: &str) -> Result<Self> {
         self.reply.extract(field, pattern).map_err(|why| Error::new(Code::InvalidFlow, why))?;
         Ok(self)

@@ -26,7 +26,8 @@ struct Rule {
 }
 
 impl HttpAccess {
-    /// Allows each `HOST`, `HOST:PORT` or `*.DOMAIN`. Without a port, only the scheme's own is allowed.
+    /// Allows each `HOST`, `HOST:PORT` or `*.DOMAIN`. Without a port, only the scheme's own is allowed. Fails as
+    /// `invalid_flow` for any other form.
     pub fn allowing(hosts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         let rule = |host: &str| {
             let forms = "write `HOST`, `HOST:PORT` or `*.DOMAIN`, without a scheme or a path";

@@ -52,6 +52,6 @@ async fn the_examples_in_human_evals_docstrings_are_passed_by_its_own_solutions(
     project.write("rows.jsonl", &lines(rows));
     let results = project.run("batch run_tests rows.jsonl", 0).await.lines();
     let failing = Vec::from_iter((0..164).filter(|number| results[*number]["output"]["failing"] != json!([])));
-    // These docstrings have an example that is wrong.
-    assert_eq!((with_tests, failing), (0, vec![47, 116, 148]));
+    // These docstrings have an example that is wrong or, in 130, a sequence with the function's name.
+    assert_eq!((with_tests, failing), (138, vec![47, 116, 130, 148]));
 }
