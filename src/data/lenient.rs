@@ -14,7 +14,7 @@ pub(crate) fn mend(arguments: &mut Map<String, Json>, schema: &Json) {
 }
 
 /// The names of the types that the schema declares in any of its branches. None means that it does not say.
-#[cfg(feature = "cli")]
+#[cfg(feature = "eval")]
 pub(crate) fn declared_types(schema: &Json) -> Vec<&str> {
     types_of(&branches([schema], schema))
 }

@@ -13,7 +13,7 @@ fn note_columns() -> Columns {
 fn read(name: &str, bytes: impl AsRef<[u8]>, columns: &Columns) -> Result<Json> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(name), bytes).unwrap();
-    let file = Rows::file(&folder.path().join(name))?;
+    let file = Rows::file(folder.path().join(name))?;
     let show = |row: Row| row.fields.map_or_else(|why| json!(format!("line {}: {why}", row.line)), |it| json!(it));
     file.rows(columns)?.map(|row| row.map(show)).collect()
 }
