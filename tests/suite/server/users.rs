@@ -75,7 +75,7 @@ async fn every_route_gives_each_caller_what_the_table_says() {
         assert!(![401, 403].contains(&call(&ops).await.unwrap().status().as_u16()), "{name}");
         cells += 4;
     }
-    assert_eq!(cells, 4 * 41);
+    assert_eq!(cells, 4 * 42);
     assert_eq!(ada.request(Method::POST, "/mcp").send().await.unwrap().status(), 403);
     assert_eq!(refusal(ada.post(&messages("talk/x"), json!({"text": "hi"})).await), (404, "not_found".into()));
 }
