@@ -74,12 +74,11 @@ fn roles(turns: usize) -> impl Iterator<Item = &'static str> {
 }
 
 /// A runtime on SQLite whose model is the stand-in.
-pub async fn runtime_on(url: &str) -> Outcome<Runtime> {
+async fn runtime_on(url: &str) -> Outcome<Runtime> {
     let settings =
         format!("store = 'store.db'\nmodel = 'own/stand-in'\nproviders.own = {{url = '{url}', concurrency = 256}}");
     std::fs::write("flowact.toml", settings)?;
     std::fs::write("chat.yaml", "{kind: chat, stream: false}")?;
-    std::fs::write("citizen.yaml", "{use: citizen, stream: false}")?;
     Ok(Runtime::builder().config(flowact::Config::read("flowact.toml")?)?.flows(".").start().await?)
 }
 

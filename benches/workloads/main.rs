@@ -10,7 +10,6 @@ mod measure;
 #[allow(dead_code, reason = "the load benchmark uses the rest")]
 #[path = "../load/model.rs"]
 mod model;
-mod society;
 mod stores;
 
 use std::env;
@@ -60,7 +59,6 @@ async fn main() -> Outcome {
         "clients" => http::clients(size, place).await,
         "streaming-clients" => http::streaming_clients(size, place).await,
         "bare-proxy" => http::bare_proxy(size, place).await,
-        "society" => society::society(size, place).await,
         _ => return Err(format!("there is no workload `{name}`").into()),
     };
     println!("{}", figures?);
