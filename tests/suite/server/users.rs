@@ -145,7 +145,8 @@ async fn a_key_acts_for_a_user_and_one_request_erases_all_of_theirs() {
         {kind: memory, collection: 'notes {{ flow.user.id }}', owner: '{{ flow.user.id }}', write: '{{ text }}'},
         {kind: send, to: talk/later, after: 1h, message: {text: '{{ text }}'}}, {name: talk, kind: chat}]}";
     let recall = "{kind: memory, collection: 'notes {{ text }}', query: tea}";
-    let with_flows = |builder: Builder| builder.flow_text("keeper", keeper).flow_text("recall", recall);
+    let models = crate::memory::models(crate::memory::Words::new(8));
+    let with_flows = |builder: Builder| builder.models(models).flow_text("keeper", keeper).flow_text("recall", recall);
     let (api, _issuer) = serve_users(&["keeper"], "", with_flows).await;
     let ops = api.with_key("ops");
     let (for_ada, for_bo) = (ops.with("flowact-user", "ada"), ops.with("flowact-user", "bo"));
