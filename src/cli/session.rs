@@ -24,7 +24,7 @@ use super::{
     world::World,
 };
 use crate::{
-    Address, Code, Error, FieldType, Message, Question, Result, Run, RunInfo, Runtime, Status, Value, eval::typed,
+    Address, Code, Error, FieldType, Message, Question, Result, Run, RunInfo, Runtime, Status, Value, data, eval::typed,
 };
 
 const GRACE_AFTER_REFUSAL: Duration = Duration::from_secs(60);
@@ -371,7 +371,7 @@ fn is_worth_resuming(error: &Error) -> bool {
 fn hint(field: &Json) -> String {
     let choices = field["enum"]
         .as_array()
-        .map(|choices| choices.iter().map(|choice| Value::from(choice.clone())).map(|choice| as_words(&choice)));
+        .map(|choices| choices.iter().map(|choice| Value::from(choice.clone())).map(|choice| data::as_text(&choice)));
     let kind = match (choices, field["type"].as_str()) {
         (Some(choices), _) => format!(" ({})", choices.collect::<Vec<_>>().join("/")),
         (_, Some("boolean")) => " (yes/no)".to_owned(),
@@ -381,20 +381,16 @@ fn hint(field: &Json) -> String {
     plain(&field.get("default").map_or(kind.clone(), |default| format!("{kind} [{default}]"))).into_owned()
 }
 
-fn as_words(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
-}
-
 /// A reply for people: a lone `text` as it is, and otherwise a line for each field.
 pub(super) fn as_text(reply: &Message) -> String {
     if let (1, Some(text)) = (reply.len(), reply["text"].as_str()) {
         return text.to_owned();
     }
     let field = |(name, value): (&Arc<str>, &Value)| match value {
-        Value::Array(items) if value.bytes() > 80 => items
-            .iter()
-            .fold(format!("{name}:"), |list, item| format!("{list}\n  - {}", as_words(item).replace('\n', "\n    "))),
-        _ => format!("{name}: {}", as_words(value).trim_end().replace('\n', "\n  ")),
+        Value::Array(items) if value.bytes() > 80 => items.iter().fold(format!("{name}:"), |list, item| {
+            format!("{list}\n  - {}", data::as_text(item).replace('\n', "\n    "))
+        }),
+        _ => format!("{name}: {}", data::as_text(value).trim_end().replace('\n', "\n  ")),
     };
     reply.iter().map(field).collect::<Vec<_>>().join("\n")
 }

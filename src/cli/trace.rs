@@ -66,7 +66,7 @@ impl Trace {
             out(format_args!("{indent}{DIM}│ {label:10}{DIM:#} {text}"))
         };
         let glimpse = |value: &Value| {
-            let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
+            let text = crate::data::as_text(value);
             if self.full || span.depth == 0 || span.kind == SpanKind::Effect { text } else { excerpt(&text, GLIMPSE) }
         };
         if span.kind == SpanKind::Effect && span.name == "model" {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Date, Facts};
-use crate::Value;
+use crate::{Value, data::as_text};
 
 /// One way to split the problems.
 pub(crate) enum Grouping {
@@ -42,7 +42,6 @@ impl Grouping {
     }
 
     fn labels(&self, problem: &Facts) -> Vec<String> {
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
         match self {
             Self::Cutoff(cutoff) => {
                 let side = |date| format!("{} {cutoff}", if date < *cutoff { "before" } else { "from" });
@@ -50,8 +49,8 @@ impl Grouping {
             }
             Self::Field(name) => match &problem.fields[name] {
                 Value::Null => Vec::new(),
-                Value::Array(values) => values.iter().map(text).collect(),
-                value => vec![text(value)],
+                Value::Array(values) => values.iter().map(as_text).collect(),
+                value => vec![as_text(value)],
             },
         }
     }

@@ -8,7 +8,7 @@ use crate::{Message, Value};
 pub(super) struct Choices(Vec<(String, String)>, bool);
 
 fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into())
+    crate::data::as_text(value).trim().into()
 }
 
 impl Choices {

@@ -89,7 +89,7 @@ fn parse_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), St
 fn pairs(fields: &Message) -> impl Iterator<Item = (&str, String)> {
     fields.iter().flat_map(|(name, value)| {
         let values = value.as_array().map_or(std::slice::from_ref(value), |items| items);
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        let text = crate::data::as_text;
         values.iter().filter(|value| **value != Value::Null).map(move |value| (&**name, text(value)))
     })
 }

@@ -209,7 +209,7 @@ fn ended((row, line): Place, address: Option<Address>, outcome: Result<Outcome>)
 fn instance_id(fields: &Message, field: &str) -> Result<String> {
     let value = &fields[field];
     match value.type_name() {
-        "string" | "integer" => Ok(value.as_str().map_or_else(|| value.to_string(), Into::into)),
+        "string" | "integer" => Ok(crate::data::as_text(value)),
         "null" => Err(Error::new(Code::InvalidInput, format_args!("the id field `{field}` is missing"))),
         other => Err(Error::new(
             Code::InvalidInput,
