@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use crate::{
-    Code, Error, Id, Message, Result, RunInfo, Timestamp, User,
+    Code, Error, Id, Message, Question, Result, RunInfo, Timestamp, User,
     gauge::Held,
     journal::{Amendment, Provenance, Record, RunRow, Source, WhenBusy, Words},
+    questions::Holdup,
     user::RequestSecrets,
 };
 
@@ -62,6 +63,12 @@ pub(crate) enum Command {
     /// Asks what a run is saying to its user.
     Words {
         run: Id,
+    },
+    /// Asks for all that holds up the run in progress. It is skipped during a replay.
+    Holdups,
+    /// Asks for one of the open questions that the run in progress has put.
+    Question {
+        id: String,
     },
     Amend(Amendment),
     Append(Appendix),
@@ -180,6 +187,8 @@ pub(crate) enum Receipt {
     /// It was done to so many.
     Count(usize),
     Words(Words),
+    Holdups(Vec<Holdup>),
+    Question(Option<Box<Question>>),
 }
 
 impl Receipt {

@@ -199,6 +199,14 @@ pub(crate) fn is_named_as_fan_out(key: &str) -> bool {
     matches!(key.rsplit('/').next().and_then(|step| step.split(':').next()), Some(".all" | ".each"))
 }
 
+/// Names the step that says which calls of a fan-out had finished when it was stopped.
+pub(crate) const STOPPED: &str = "stopped";
+
+/// The fan-out whose other calls were cut short, if `key` is the step that says so.
+pub(crate) fn fan_out_stopped_by(key: &str) -> Option<&str> {
+    key.rsplit_once("/.").filter(|(outer, name)| *name == STOPPED && is_named_as_fan_out(outer)).map(|(outer, _)| outer)
+}
+
 /// The entries of a sorted map for the steps taken within `outer`.
 pub(crate) fn below<'a, T>(
     steps: &'a std::collections::BTreeMap<Arc<str>, T>,

@@ -35,6 +35,7 @@ mod moment;
 mod outline;
 mod post;
 mod probation;
+mod questions;
 mod quota;
 mod registry;
 mod run;

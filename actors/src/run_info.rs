@@ -58,6 +58,13 @@ pub struct RunInfo {
     pub error: Option<Error>,
     /// The open questions that hold it up: its own, those of instances that it asked, or those of the run ahead of it.
     pub questions: Vec<Question>,
+    /// Whether `questions` has only the first hundred, as a [brief](crate::Run::brief) run object may.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub more_questions: bool,
+    /// With `more_questions`, a digest of them all, so that a row changes whenever they do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schemars", schemars(skip))]
+    pub(crate) unlisted: Option<u32>,
     /// The names of the signals that hold it up, likewise.
     #[serde(default)]
     pub signals: Vec<Arc<str>>,
@@ -117,6 +124,8 @@ impl RunInfo {
             output,
             error,
             questions,
+            more_questions: false,
+            unlisted: None,
             signals: Vec::new(),
             pending,
             usage,
@@ -149,15 +158,20 @@ impl RunInfo {
     }
 
     pub(crate) fn blockers(&self) -> Blockers {
-        Blockers { questions: self.questions.clone(), signals: self.signals.clone() }
+        Blockers { questions: self.questions.clone(), signals: self.signals.clone(), unlisted: self.unlisted }
     }
 
     pub(crate) fn has_blockers(&self, blockers: &Blockers) -> bool {
-        self.questions == blockers.questions && self.signals == blockers.signals
+        self.questions == blockers.questions && self.signals == blockers.signals && self.unlisted == blockers.unlisted
     }
 
-    pub(crate) fn set_blockers(&mut self, Blockers { questions, signals }: Blockers) {
+    pub(crate) fn set_blockers(&mut self, Blockers { questions, signals, unlisted }: Blockers) {
         (self.questions, self.signals) = (questions, signals);
+        (self.more_questions, self.unlisted) = (unlisted.is_some(), unlisted);
+    }
+
+    pub(crate) fn lists(&self, question: &str) -> bool {
+        self.questions.iter().any(|open| *open.id == *question)
     }
 
     /// The reply as a `T`, or the run's error.
@@ -189,6 +203,8 @@ pub struct ForkPoint {
 pub(crate) struct Blockers {
     pub questions: Vec<Question>,
     pub signals: Vec<Arc<str>>,
+    /// A digest of all the questions, if there are more than those.
+    pub unlisted: Option<u32>,
 }
 
 /// A question to a person.

@@ -138,13 +138,14 @@ impl dyn Journal {
     /// The row of the run that put a question, and then that of each run which waits for the one before.
     pub(crate) async fn held_up_by(&self, question: &str, row: RunRow) -> Result<Vec<RunRow>> {
         // A run that was resumed alone still names its asker, which has gone its own way.
-        let is_held_up = |RunRow { info, .. }: &RunRow| match info.status {
-            Status::Waiting => info.questions.iter().any(|open| *open.id == *question),
+        let is_held_up = |RunRow { info, .. }: &RunRow, asked: &RunRow| match info.status {
+            Status::Waiting => info.lists(question) || (info.more_questions && !asked.was_resumed_alone()),
             status => !status.has_ended(),
         };
         let mut rows = vec![row];
-        while let Some(asker) = rows.last().and_then(|row| row.parent.filter(|_| row.asker.is_some()))
-            && let Some(asker) = self.run(asker).await?.filter(is_held_up)
+        while let Some(asked) = rows.last()
+            && let Some(asker) = asked.parent.filter(|_| asked.asker.is_some())
+            && let Some(asker) = self.run(asker).await?.filter(|asker| is_held_up(asker, asked))
         {
             rows.push(asker);
         }

@@ -25,6 +25,16 @@ def waking(programs: Programs) -> list[Row]:
     ]
 
 
+def answers(programs: Programs) -> list[Row]:
+    few, many = least(
+        lambda: programs.flowact("answers", 500, SQLITE), lambda: programs.flowact("answers", 5_000, SQLITE), 3
+    )
+    return [
+        compared("An answer to one of 5,000 open questions, against 500", few["brief"], many["brief"], 1.5),
+        compared("The same, with a list of all the others in return", few["whole"], many["whole"], 10),
+    ]
+
+
 def ticks(programs: Programs) -> list[Row]:
     each = programs.flowact("ticks", 100_000, SQLITE)
     return [compared("Tick 100,000 of an instance that wakes itself, against 1,000", each["early"], each["late"], 1.5)]
@@ -48,5 +58,5 @@ def delayed(programs: Programs) -> list[Row]:
 
 
 WORKLOADS: dict[str, Callable[[Programs], list[Row]]] = {
-    workload.__name__: workload for workload in [waking, ticks, delayed]
+    workload.__name__: workload for workload in [waking, answers, ticks, delayed]
 }

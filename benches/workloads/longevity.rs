@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use crate::{
     Outcome,
-    measure::{cost, expect, memory},
+    measure::{cost, cost_of_each, expect, memory},
     model::noise,
 };
 
@@ -70,6 +70,20 @@ pub async fn waking(steps: usize, store: &str, flow: &str) -> Outcome<Message> {
         Ok(())
     };
     cost(ANSWERS, answers).await
+}
+
+/// An answer to one of a run's many open questions, with a `brief` run object in return, and with a `whole` one.
+pub async fn answers(open: usize, store: &str) -> Outcome<Message> {
+    const ANSWERS: usize = 100;
+    let many =
+        format!("{{kind: map, over: range({open}), concurrency: {open}, flow: {{kind: human, question: Pay?}}}}");
+    let runtime = Runtime::builder().store(store).flow_text("many", &many).start().await?;
+    let questions = runtime.instance("many", "x").send(()).await?.questions;
+    let answer = async |place: usize| runtime.answer(&questions[place].id, json!({"text": "yes"})).await;
+    let brief = async |n| expect(answer(open - 1 - n).await?.brief().wait().await?.more_questions, true);
+    let whole = async |n| expect(answer(n).await?.wait().await?.questions.len(), open - ANSWERS - 1 - n);
+    let (brief, whole) = (cost_of_each(ANSWERS, brief).await?, cost_of_each(ANSWERS, whole).await?);
+    Ok(Message::new().with("brief", brief["cpu"].clone()).with("whole", whole["cpu"].clone()))
 }
 
 /// The CPU for each of the 500 ticks up to tick 1,000, `early`, and up to the `last`, `late`.

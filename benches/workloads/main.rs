@@ -49,6 +49,7 @@ async fn main() -> Outcome {
         "recover-waiting" => stores::recover_waiting(place).await,
         "waking-agent" => longevity::waking(size, place, "agent").await,
         "waking-interview" => longevity::waking(size, place, "interview").await,
+        "answers" => longevity::answers(size, place).await,
         "ticks" => longevity::ticks(size, place).await,
         "create-delayed" => longevity::create_delayed(size, place).await,
         "start-with-delayed" => longevity::start_with_delayed(size, place).await,

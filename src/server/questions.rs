@@ -84,14 +84,14 @@ pub(super) async fn answer(
         return manner.reply(run, heard).await;
     }
     // A manager's answer moves on a conversation that is not theirs to read.
-    Ok((StatusCode::ACCEPTED, Json(run.info().await?.bare())).into_response())
+    Ok((StatusCode::ACCEPTED, Json(run.brief().info().await?.bare())).into_response())
 }
 
 /// Answers in the caller's name, if the question is theirs to answer. Gives the run that it held up.
 pub(super) async fn give_answer(api: &Api, caller: &Caller, id: &str, answer: Message) -> Result<crate::Run> {
     let mut secrets = caller.secrets.clone();
     if let Some(user) = caller.end_user() {
-        let asker = caller.tenants_run(&api.runtime, Question::run_of(id)?).await?.info().await?;
+        let asker = caller.tenants_run(&api.runtime, Question::run_of(id)?).await?.brief().info().await?;
         check_allowed(api, caller, &asker, id).await?;
         // A manager's own credentials are not for the tools of another user's run.
         secrets.take_if(|_| asker.user.as_ref() != Some(&user.id));
@@ -106,8 +106,8 @@ pub(super) async fn give_answer(api: &Api, caller: &Caller, id: &str, answer: Me
 }
 
 async fn check_allowed(api: &Api, caller: &Caller, asker: &RunInfo, id: &str) -> Result<()> {
-    match asker.questions.iter().find(|open| *open.id == *id) {
-        Some(open) if caller.may_answer(&api.runtime, asker, open).await? => Ok(()),
+    match api.runtime.question_of(asker, id).await? {
+        Some(open) if caller.may_answer(&api.runtime, asker, &open).await? => Ok(()),
         Some(_) => Err(Error::new(Code::NotFound, format_args!("there is no question {id} for this user"))),
         None => Err(Error::new(Code::Conflict, format_args!("question {id} is not open"))),
     }

@@ -23,6 +23,7 @@ pub(super) const RUN_HEADER: &str = "flowact-run";
 /// How the caller wants to hear of the run. It is settled first, so that a refusal leaves nothing started.
 pub(super) struct Manner {
     way: Way,
+    is_brief: bool,
     pub caller: Caller,
     runtime: Runtime,
 }
@@ -37,13 +38,15 @@ enum Way {
 pub(super) struct Waiting {
     /// With `false`, the reply comes as soon as the request is safely kept.
     wait: Option<bool>,
+    /// With `true`, the run object lists at most a hundred questions.
+    brief: Option<bool>,
 }
 
 impl FromRequestParts<Arc<Api>> for Manner {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Refusal> {
-        let Query(Waiting { wait }) = Query::from_request_parts(parts, api).await?;
+        let Query(Waiting { wait, brief }) = Query::from_request_parts(parts, api).await?;
         let mut accepted = parts.headers.get_all(ACCEPT).iter().filter_map(|accepted| accepted.to_str().ok());
         let wants_events = accepted.any(|accepted| accepted.to_ascii_lowercase().contains("text/event-stream"));
         let caller = Caller::from_request_parts(parts, api).await?;
@@ -52,15 +55,15 @@ impl FromRequestParts<Arc<Api>> for Manner {
             _ if wants_events => Way::Stream(api.seats.take(&caller)?),
             _ => Way::Wait,
         };
-        Ok(Self { way, caller, runtime: api.runtime.clone() })
+        Ok(Self { way, is_brief: brief == Some(true), caller, runtime: api.runtime.clone() })
     }
 }
 
 impl Manner {
     pub async fn send(self, instance: Instance, message: Message) -> Result<Response, Refusal> {
         match self.way {
-            Way::Wait => self.rested(instance.send(message).await?).await,
-            Way::AtOnce => self.reply(instance.tell(message).await?, None).await,
+            Way::Wait if !self.is_brief => self.rested(instance.send(message).await?).await,
+            Way::Wait | Way::AtOnce => self.reply(instance.tell(message).await?, None).await,
             Way::Stream(_) => {
                 let events = instance.stream(message).await?;
                 self.reply(events.run().clone(), Some(events)).await
@@ -74,6 +77,7 @@ impl Manner {
     }
 
     pub async fn reply(self, run: Run, heard: Option<Events>) -> Result<Response, Refusal> {
+        let run = if self.is_brief { run.brief() } else { run };
         let seat = match self.way {
             Way::Wait => return self.rested(run.wait().await?).await,
             Way::AtOnce => return self.with_status(StatusCode::ACCEPTED, run.info().await?).await,

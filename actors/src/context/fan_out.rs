@@ -10,7 +10,7 @@ use super::Context;
 use crate::{
     Child, Error, Message, Result, Usage, Value,
     actor_state::Tick,
-    frame::{Frame, Kind},
+    frame::{Frame, Kind, STOPPED},
     journal::Record,
     limits::exceeded,
 };
@@ -64,7 +64,7 @@ impl Context {
     ) -> Result<Vec<Option<Message>>> {
         self.check_fan_out(calls.len())?;
         self.scope("all", async |cx| {
-            let verdict = cx.at.next(Kind::Scope, "stopped", false)?;
+            let verdict = cx.at.next(Kind::Scope, STOPPED, false)?;
             let mut replies = vec![None; calls.len()];
             let calls = calls.enumerate();
             if let Some(finished) = cx.run.take(&verdict).outcome {

@@ -76,7 +76,7 @@ impl Run {
         };
         let keeps = |key: &str| {
             // A verdict goes with the scope that it is about.
-            let verdict = key.rsplit_once("/.").filter(|(_, name)| ["stopped", ASKED_ONCE].contains(name));
+            let verdict = key.rsplit_once("/.").filter(|(_, name)| [crate::frame::STOPPED, ASKED_ONCE].contains(name));
             let subject = verdict.map_or(key, |(scope, _)| scope);
             kept.contains(subject) && !within(&call, subject)
         };

@@ -39,6 +39,14 @@ impl InstanceActor {
                 let active = self.phase.run().filter(|active| active.execution.id == run);
                 responder.send(Ok(Receipt::Words(active.map(|it| it.execution.spoken_words()).unwrap_or_default())));
             }
+            Command::Holdups => {
+                let holdups = self.phase.run().and_then(|active| active.execution.holdups());
+                self.respond_when_committed(responder, holdups.map_or(Receipt::Skipped, Receipt::Holdups));
+            }
+            Command::Question { id } => {
+                let question = self.phase.run().and_then(|active| active.execution.question(&id));
+                responder.send(Ok(Receipt::Question(question.map(Box::new))));
+            }
             Command::Amend(amendment) => self.amend(amendment, responder),
             Command::Append(appendix) => self.append(appendix, responder, actor),
             Command::Erase { before } => self.erase(before, responder, actor),
@@ -180,7 +188,9 @@ impl InstanceActor {
             match active.execution.answer(&answer) {
                 Some(Ok(())) => return self.respond_when_committed(responder, Receipt::Done),
                 Some(Err(refusal)) => return responder.refuse(refusal),
-                None if active.execution.will_ask(question) => return active.early_answers.push((answer, responder)),
+                None if active.execution.question(question).is_some() => {
+                    return active.early_answers.push((answer, responder));
+                }
                 None => {}
             }
         }

@@ -183,13 +183,17 @@ impl InstanceActor {
     fn stay(&self) -> Option<Duration> {
         let (limits, loaded) = (&self.shared.limits, self.shared.registry.loaded.count());
         let (closing, is_full) = (self.shared.closing.get(), loaded > limits.live_instances);
+        let has_many_questions = self.queue.front().is_some_and(|run| run.row.info.more_questions);
         let leaves_now = match &self.phase {
             Phase::Running(run) => match (&run.pace, closing) {
                 (Pace::Working(_), _) => return None,
                 (Pace::Sleeping(_), Some(grace)) if run.alarm.is_some_and(|alarm| alarm <= *grace) => return None,
                 (Pace::Sleeping(_), None) if is_full => return Some(SHORT_STAY.min(limits.idle)),
                 (Pace::Sleeping(_), _) => false,
-                (Pace::WaitingForOutside, _) => is_full || loaded > ROOM_FOR_WAITING,
+                (Pace::WaitingForOutside, _) if !is_full && loaded <= ROOM_FOR_WAITING => false,
+                // Loading it replays all its questions, which must not be the price of each in a stream of answers.
+                (Pace::WaitingForOutside, None) if has_many_questions => return Some(SHORT_STAY.min(limits.idle)),
+                (Pace::WaitingForOutside, _) => true,
             },
             Phase::Idle => is_full || self.log.last_seq() == 0 || self.shared.coordinator.is_handing_over(),
             Phase::Aborted(_) => true,

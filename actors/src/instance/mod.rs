@@ -197,13 +197,6 @@ impl InstanceActor {
 
     fn receive(&mut self, Mail { command, responder, _activity }: Mail, actor: &mut ActorContext) {
         if let Some(run) = self.phase.run() {
-            // Looking at a run costs as much as it has waits, so the replies to a wide fan-out are looked at together.
-            if matches!(command, Command::Notify { .. }) && run.execution.refresh_later_if_wide() {
-                if let Pace::WaitingForOutside = run.pace {
-                    run.pace = Pace::Sleeping(self.shared.registry.activity.hold_asleep());
-                }
-                return self.serve(command, responder, actor);
-            }
             run.execution.expect_refresh();
         }
         let is_unreadable = self.root.is_none() && self.log.last_seq() == 0;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Entry, Record, StepStart};
-use crate::{Code, Error, Id, Message, Result, Timestamp, Usage, Value, frame};
+use crate::{Code, Error, Id, Message, Question, Result, Timestamp, Usage, Value, frame};
 
 /// All that the journal knows of one step.
 #[derive(Clone, Default)]
@@ -17,7 +17,8 @@ pub(crate) struct Recorded {
     pub original_end: Option<Timestamp>,
     /// The signal that it took.
     pub took: Option<Id>,
-    /// The entry that ended it.
+    /// The entries that began and ended it.
+    pub started_in: u64,
     pub ended_in: Option<u64>,
     /// The run was resumed after this ask or errand began, so the work that it waits for may need resuming too.
     pub stale: bool,
@@ -36,6 +37,12 @@ impl Recorded {
 
     pub fn ended_after(&self, other: &Self) -> bool {
         other.ended_in.is_some() && self.ended_in > other.ended_in
+    }
+
+    pub fn open_question(&self, run: Id, call: &str) -> Option<Question> {
+        let step =
+            self.step.as_ref().filter(|step| matches!(step, StepStart::Question { .. }) && self.outcome.is_none());
+        Question::recorded(run, call, self.started_at?, step?.clone())
     }
 
     fn is_once(&self) -> bool {
@@ -143,8 +150,8 @@ impl Recording {
                     (StepStart::Send { .. }, Some(before)) if before.step.as_ref() == Some(&step) => before.usage,
                     _ => Usage::default(),
                 };
-                let recorded = Recorded { step: Some(step), usage, started_at: Some(entry.at), ..Recorded::default() };
-                self.steps.insert(call, recorded);
+                let (step, started_at, started_in) = (Some(step), Some(entry.at), entry.seq);
+                self.steps.insert(call, Recorded { step, usage, started_at, started_in, ..Recorded::default() });
                 return;
             }
             Record::Completed { call, result, usage } => (call, Ok(result), usage),
@@ -198,6 +205,17 @@ impl Recording {
         later.any(|(key, _)| {
             frame::effect_name(key).is_some() && !frame::parting(key, call).is_some_and(frame::is_named_as_fan_out)
         })
+    }
+
+    /// The steps that have begun, and have neither ended nor been cut short, in the order in which they began.
+    pub fn into_open_steps(mut self) -> Vec<(Arc<str>, Recorded)> {
+        let ended = self.steps.iter().filter(|(key, step)| step.outcome.is_some() && frame::effect_name(key).is_none());
+        for key in Vec::from_iter(ended.map(|(key, _)| key.clone())) {
+            self.discard(frame::fan_out_stopped_by(&key).unwrap_or(&key));
+        }
+        let mut open = Vec::from_iter(self.steps.into_iter().filter(|(_, step)| step.outcome.is_none()));
+        open.sort_unstable_by_key(|(_, step)| step.started_in);
+        open
     }
 
     /// Takes out the steps within `outer`, which the replay will not enter.

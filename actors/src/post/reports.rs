@@ -70,7 +70,9 @@ impl Post {
             let at = Timestamp::now();
             let id =
                 Id::derive(&[lane.as_bytes(), info.id.as_bytes(), &last.to_le_bytes(), &at.millis().to_le_bytes()]);
-            let Ok(body) = Value::of(&Report { id, at, run: info.clone() }) else { continue };
+            let Ok(body) = Value::of(&Report { id, at, run: RunInfo { unlisted: None, ..info.clone() } }) else {
+                continue;
+            };
             let envelope = Envelope { seq: *last, sender: Some(info.address.clone()), ..Envelope::new(lane, id, at) };
             log.write(|commit| commit.letters.push(LetterChange::Put(Letter { envelope, body })));
         }

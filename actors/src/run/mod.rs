@@ -6,6 +6,7 @@ mod memos;
 mod once;
 mod signals;
 mod steering;
+mod tally;
 mod waits;
 mod words;
 

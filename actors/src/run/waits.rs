@@ -1,22 +1,21 @@
 //! What a run is waiting for, and whether anything in it can still move by itself.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, HashSet},
     slice,
     sync::Arc,
 };
 
 use tokio::sync::oneshot;
 
-use super::Execution;
+use super::{Execution, tally::Tally};
 use crate::{
     Id, Message, Question, Result, RunInfo, Timestamp, Usage,
     command::Answer,
-    journal::{Record, StepStart, Wake},
+    journal::{Record, Wake},
+    questions::{Holdup, LISTED},
     run_info::Blockers,
 };
-
-const FEW_WAITS: usize = 16;
 
 /// Checks an answer or a signal, and fills in what it may leave out.
 pub(crate) type Check = Box<dyn Fn(Message) -> Result<Message> + Send>;
@@ -46,6 +45,32 @@ pub(crate) enum Awaited {
     },
 }
 
+impl Awaited {
+    pub(super) fn alarm(&self) -> Option<Timestamp> {
+        if let Self::Timer(until) | Self::Deadline(until) = self { Some(*until) } else { None }
+    }
+
+    pub(super) fn questions(&self) -> &[Question] {
+        match self {
+            Self::Answer { question, .. } => slice::from_ref(question),
+            Self::Reply { blocked_on: Some(blockers), .. } => &blockers.questions,
+            _ => &[],
+        }
+    }
+
+    pub(super) fn signals(&self) -> &[Arc<str>] {
+        match self {
+            Self::Signal { name, .. } => slice::from_ref(name),
+            Self::Reply { blocked_on: Some(blockers), .. } => &blockers.signals,
+            _ => &[],
+        }
+    }
+
+    pub(super) fn unlisted(&self) -> Option<u32> {
+        if let Self::Reply { blocked_on: Some(blockers), .. } = self { blockers.unlisted } else { None }
+    }
+}
+
 /// A run is one strand of work, and one more for each further branch of a fan-out. When as many steps wait as there
 /// are strands, the run is parked: only an answer, a signal, a reply or the clock can move it, so it can be unloaded.
 #[derive(Default)]
@@ -53,6 +78,7 @@ pub(super) struct Waits {
     /// Each wait has its place in the order in which they began, which is the order in which questions are shown.
     open: BTreeMap<Arc<str>, (u64, Awaited)>,
     opened: u64,
+    tally: Tally,
     /// The asked runs that ended before the replay reached their asks. By then they may have been erased.
     ended_early: BTreeMap<Id, RunInfo>,
     branches: usize,
@@ -66,7 +92,43 @@ impl Waits {
     }
 
     pub fn remove(&mut self, call: &str) -> Option<Awaited> {
-        self.open.remove(call).map(|(_, awaited)| awaited)
+        let (order, awaited) = self.open.remove(call)?;
+        self.tally.remove(order, &awaited);
+        Some(awaited)
+    }
+
+    fn insert(&mut self, call: &Arc<str>, awaited: Awaited) {
+        self.remove(call);
+        self.opened += 1;
+        self.tally.add(call, self.opened, &awaited);
+        self.open.insert(call.clone(), (self.opened, awaited));
+    }
+
+    fn set_blockers(&mut self, call: &Arc<str>, blockers: Blockers) {
+        let Some((order, awaited)) = self.open.get_mut(call) else { return };
+        self.tally.remove(*order, awaited);
+        if let Awaited::Reply { blocked_on, .. } = awaited {
+            *blocked_on = Some(blockers);
+        }
+        self.tally.add(call, *order, awaited);
+    }
+
+    fn is_parked(&self) -> bool {
+        self.stopping == 0 && self.tally.held == self.branches + 1
+    }
+
+    fn with_questions(&self) -> impl Iterator<Item = &Awaited> {
+        self.tally.with_questions.values().filter_map(|call| self.get(call))
+    }
+
+    fn blockers(&self) -> Blockers {
+        let (mut seen, mut has_more) = (HashSet::new(), false);
+        let waits = self.with_questions().inspect(|awaited| has_more |= awaited.unlisted().is_some());
+        // Two asks of one instance are held up by the same questions.
+        let mut all = waits.flat_map(Awaited::questions).filter(|question| seen.insert(&question.id));
+        let questions = all.by_ref().take(LISTED).cloned().collect();
+        let unlisted = (all.next().is_some() || has_more).then_some(self.tally.digest);
+        Blockers { questions, signals: self.tally.signals.keys().cloned().collect(), unlisted }
     }
 
     /// The steps that wait for a signal, in the order in which they began to.
@@ -107,10 +169,7 @@ impl Execution {
 
     pub fn wait(self: &Arc<Self>, call: &Arc<str>, awaited: Awaited) -> Waiting {
         let is_for_signal = matches!(awaited, Awaited::Signal { .. });
-        self.change_waits(|waits| {
-            waits.opened += 1;
-            waits.open.insert(call.clone(), (waits.opened, awaited));
-        });
+        self.change_waits(|waits| waits.insert(call, awaited));
         if is_for_signal {
             self.offer_signals([]);
         }
@@ -126,56 +185,37 @@ impl Execution {
         Stopping(self.clone())
     }
 
-    /// If many steps wait, has the instance look at the run after the mail that it holds, and returns `true`.
-    pub fn refresh_later_if_wide(&self) -> bool {
-        let mut inner = self.inner.lock();
-        let is_wide = inner.waits.open.len() > FEW_WAITS;
-        if is_wide {
-            self.request_refresh(&mut inner);
-        }
-        is_wide
-    }
-
     pub fn progress(&self) -> Progress {
-        let mut inner = self.inner.lock();
+        let inner = &mut *self.inner.lock();
         inner.refresh_pending = false;
-        let (mut held, mut on_outside, mut asking) = (0, 0, false);
-        let (mut questions, mut signals, mut alarm) = (Vec::new(), BTreeSet::new(), None::<Timestamp>);
-        for (order, awaited) in inner.waits.open.values() {
-            let blocked_on = match awaited {
-                Awaited::Timer(until) | Awaited::Deadline(until) => {
-                    alarm = Some(alarm.map_or(*until, |earlier| earlier.min(*until)));
-                    matches!(awaited, Awaited::Timer(_)).then_some((&[][..], &[][..]))
-                }
-                Awaited::Answer { question, .. } => Some((slice::from_ref(question), &[][..])),
-                Awaited::Signal { name, .. } => Some((&[][..], slice::from_ref(name))),
-                Awaited::Reply { blocked_on, .. } => {
-                    asking = true;
-                    blocked_on.as_ref().map(|blockers| (&blockers.questions[..], &blockers.signals[..]))
-                }
-            };
-            let Some((open, awaited)) = blocked_on else { continue };
-            held += 1;
-            on_outside += usize::from(!open.is_empty() || !awaited.is_empty());
-            questions.extend(open.iter().map(|question| (*order, question.clone())));
-            signals.extend(awaited.iter().cloned());
-        }
-        questions.sort_by_key(|(order, _)| *order);
-        // Two asks of one instance are held up by the same questions.
-        let mut seen = std::collections::HashSet::new();
-        let questions = questions.into_iter().map(|(_, question)| question).filter(|it| seen.insert(it.id.clone()));
-        let parked = inner.waits.stopping == 0 && held == inner.waits.branches + 1;
+        let (waits, tally) = (&inner.waits, &inner.waits.tally);
+        let (parked, alarm) = (waits.is_parked(), tally.alarms.first().map(|(at, _)| *at));
         Progress {
             parked,
-            waiting: parked && on_outside == held,
+            waiting: parked && tally.on_outside == tally.held,
             current: parked || inner.advanced,
-            blockers: Blockers { questions: questions.collect(), signals: signals.into_iter().collect() },
+            blockers: if tally.on_outside == 0 { Blockers::default() } else { waits.blockers() },
             alarm,
             // A crash may have swallowed the notification that an asked run has ended, so an asker always looks again.
-            wake: if !parked || asking { Wake::Now } else { alarm.map_or(Wake::OnAnswer, Wake::At) },
+            wake: if !parked || tally.asks > 0 { Wake::Now } else { alarm.map_or(Wake::OnAnswer, Wake::At) },
             usage: inner.recording.usage,
             sent: inner.recording.sent,
         }
+    }
+
+    /// All that holds the run up with a question. `None` during a replay, which may not have reached it all.
+    pub fn holdups(&self) -> Option<Vec<Holdup>> {
+        let (inner, mut holdups) = (self.inner.lock(), Vec::new());
+        if !inner.recording.steps.is_empty() || !(inner.advanced || inner.waits.is_parked()) {
+            return None;
+        }
+        for awaited in inner.waits.with_questions() {
+            match awaited {
+                Awaited::Reply { run, .. } if awaited.unlisted().is_some() => holdups.push(Holdup::Asked(*run)),
+                _ => holdups.extend(awaited.questions().iter().cloned().map(Holdup::Question)),
+            }
+        }
+        Some(holdups)
     }
 
     /// Hears how a run stands that the step `call` asked. `first` marks the delivery's receipt, which anything later outdates.
@@ -186,15 +226,15 @@ impl Execution {
                 let is_early = self.recovered && about.status.has_ended();
                 return waits.ended_early.extend(is_early.then_some((about.id, about)));
             };
-            let Some((_, Awaited::Reply { run, blocked_on, .. })) = waits.open.get_mut(call) else { return };
+            let Some(Awaited::Reply { run, blocked_on, .. }) = waits.get(call) else { return };
             if *run != about.id {
                 return;
             }
             if !about.status.has_ended() {
                 if !first || blocked_on.is_none() {
-                    *blocked_on = Some(if about.is_blocked() { about.blockers() } else { Blockers::default() });
+                    waits.set_blockers(call, if about.is_blocked() { about.blockers() } else { Blockers::default() });
                 }
-            } else if let Some((_, Awaited::Reply { ended, .. })) = waits.open.remove(call) {
+            } else if let Some(Awaited::Reply { ended, .. }) = waits.remove(call) {
                 let _ = ended.send(about);
             }
         });
@@ -207,12 +247,9 @@ impl Execution {
     /// Records the answer to an open question. `None` if there is no such question now.
     pub fn answer(&self, Answer { question: id, fields, by }: &Answer) -> Option<Result<()>> {
         let inner = &mut *self.inner.lock();
-        let (call, checked) = inner.waits.open.iter().find_map(|(call, (_, awaited))| match awaited {
-            Awaited::Answer { question, check, .. } if *question.id == **id => {
-                Some((call.clone(), crate::error::contained("checking the answer", || check(fields.clone()))))
-            }
-            _ => None,
-        })?;
+        let call = inner.waits.tally.by_question.get(id.as_str())?.clone();
+        let Awaited::Answer { check, .. } = inner.waits.get(&call)? else { return None };
+        let checked = crate::error::contained("checking the answer", || check(fields.clone()));
         Some(checked.and_then(|answer| {
             if let Some(by) = by.clone() {
                 self.record_locked(inner, Record::Answered { call: call.clone(), by })?;
@@ -221,14 +258,16 @@ impl Execution {
         }))
     }
 
-    /// Whether the replay has yet to reach an open question.
-    pub fn will_ask(&self, id: &str) -> bool {
-        self.inner.lock().recording.steps.iter().any(|(call, recorded)| match (&recorded.step, &recorded.outcome) {
-            (Some(StepStart::Question { .. }), None) => {
-                recorded.started_at.is_some_and(|at| *Question::id(self.id, call, at) == *id)
+    /// One of the run's own open questions, whether or not the replay has reached it.
+    pub fn question(&self, id: &str) -> Option<Question> {
+        let inner = self.inner.lock();
+        match inner.waits.tally.by_question.get(id) {
+            Some(call) => inner.waits.get(call)?.questions().first().cloned(),
+            None => {
+                let recorded = inner.recording.steps.iter();
+                recorded.filter_map(|(call, step)| step.open_question(self.id, call)).find(|open| *open.id == *id)
             }
-            _ => false,
-        })
+        }
     }
 }
 
@@ -240,7 +279,7 @@ pub(crate) struct Waiting {
 
 impl Drop for Waiting {
     fn drop(&mut self) {
-        self.run.change_waits(|waits| waits.open.remove(&self.call));
+        self.run.change_waits(|waits| waits.remove(&self.call));
     }
 }
 

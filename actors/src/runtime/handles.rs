@@ -220,11 +220,12 @@ pub struct Run {
     pub(crate) kernel: Kernel,
     id: Id,
     address: Address,
+    is_brief: bool,
 }
 
 impl Run {
     pub(crate) fn new(kernel: Kernel, row: &RunRow) -> Self {
-        Self { kernel, id: row.info.id, address: row.info.address.clone() }
+        Self { kernel, id: row.info.id, address: row.info.address.clone(), is_brief: false }
     }
 
     /// The run's id.
@@ -237,7 +238,12 @@ impl Run {
         &self.address
     }
 
-    /// The run object as it is now. This reads the store, and never waits for the instance.
+    /// The same run, whose run objects list at most a hundred questions, and so cost the same however many are open.
+    pub fn brief(self) -> Self {
+        Self { is_brief: true, ..self }
+    }
+
+    /// The run object as it is now. This never waits for the run.
     pub async fn info(&self) -> Result<RunInfo> {
         self.complete(self.shared().journal.row(self.id).await?).await
     }
@@ -339,7 +345,7 @@ impl Run {
         self.listed(row).await
     }
 
-    /// A row does not hold `pending`, which changes as other instances work.
+    /// A row holds neither `pending`, which changes as other instances work, nor more than its first questions.
     pub(super) async fn listed(
         &self,
         RunRow { mut info, sent, parent, from_flow, silent, .. }: RunRow,
@@ -347,6 +353,9 @@ impl Run {
         (info.sent_by, info.is_from_flow, info.is_silent) = (parent, from_flow || parent.is_some(), silent);
         if sent {
             info.pending = self.shared().journal.pending(info.id).await?;
+        }
+        if info.unlisted.take().is_some() && !self.is_brief {
+            Box::pin(self.shared().list_all_questions(&mut info)).await?;
         }
         Ok(info)
     }

@@ -12,17 +12,17 @@ use serde::Serialize;
 use super::{Instance, Run};
 use crate::{
     Address, Catalogue, Code, Definition, Error, Event, Id, Limits, Message, Question, Reporter, Result, RunInfo,
-    Timestamp,
+    Status, Timestamp,
     backlog::Backlog,
     catalogue::Definitions,
-    command::{Answer, Command, stopped},
+    command::{Answer, Command, Receipt, stopped},
     coordinator::Alarms,
     coordinator::{
         Cluster, Coordinator, Local,
         cluster::{Bus, BusRelay, ThisNode},
     },
     instance::InstanceActor,
-    journal::{InstanceFilter, InstanceInfo, Journal, MemoryJournal, RunFilter},
+    journal::{InstanceFilter, InstanceInfo, Journal, MemoryJournal, RunFilter, RunRow},
     limits::check_size,
     listeners::{Listeners, Observer},
     post::Scheduled,
@@ -235,6 +235,17 @@ impl Kernel {
         self.answer(question, answer).await.map(|_| events)
     }
 
+    /// The open question with that id among those that `run` shows, if that is the run which put it.
+    #[doc(hidden)]
+    pub async fn question_of(&self, run: &RunInfo, id: &str) -> Result<Option<Question>> {
+        let listed = run.questions.iter().find(|open| *open.id == *id);
+        if listed.is_some() || !run.more_questions {
+            return Ok(listed.cloned());
+        }
+        let receipt = self.shared().coordinator.request(&run.address, Command::Question { id: id.into() }).await?;
+        Ok(if let Receipt::Question(Some(question)) = receipt { Some(*question) } else { None })
+    }
+
     async fn give_answer(&self, by: Option<Arc<str>>, question: &str, fields: Message) -> Result<Run> {
         let (shared, question) = (self.shared(), question.to_owned());
         check_size("the answer", &fields, shared.limits.message_bytes)?;
@@ -249,12 +260,13 @@ impl Kernel {
             }
         }
         shared.coordinator.request(&row.info.address, Command::Answer(Answer { question, fields, by })).await?;
-        for asker in runs.iter().skip(1).map(|asker| asker.info.id) {
+        for before in runs.iter().skip(1) {
             // An asker hears a moment later, and until then its run object would show the question as open.
-            let mut moved_on = shared.listeners.await_row(asker, |_| true);
-            let Some(asker) = shared.journal.run(asker).await? else { break };
+            let mut moved_on = shared.listeners.await_row(before.info.id, |_| true);
+            let Some(asker) = shared.journal.run(before.info.id).await? else { break };
             row = asker;
-            while row.info.questions.iter().any(|open| *open.id == id) {
+            let is_unmoved = |row: &RunRow| row.info.status == Status::Waiting && row.last == before.last;
+            while row.info.lists(&id) || (row.info.more_questions && is_unmoved(&row)) {
                 (&mut moved_on.receiver).await.map_err(|_| stopped())??;
                 moved_on = shared.listeners.await_row(row.info.id, |_| true);
                 row = shared.journal.row(row.info.id).await?;

@@ -128,7 +128,7 @@ impl Caller {
         }
         for question in std::mem::take(&mut run.questions) {
             let asker = Question::run_of(&question.id)?;
-            let elsewhere = if asker == run.id { None } else { Some(runtime.run(asker).await?.info().await?) };
+            let elsewhere = if asker == run.id { None } else { Some(runtime.run(asker).await?.brief().info().await?) };
             if self.may_answer(runtime, elsewhere.as_ref().unwrap_or(&run), &question).await? {
                 run.questions.push(question);
             }

@@ -35,6 +35,7 @@ struct State {
     dead: bool,
     is_full: bool,
     delays: Option<fastrand::Rng>,
+    loads: usize,
     entries_loaded: usize,
 }
 
@@ -64,6 +65,10 @@ impl Disk {
 
     pub fn entries(&self) -> Vec<Entry> {
         self.commits().iter().flat_map(|commit| commit.entries.clone()).collect()
+    }
+
+    pub fn loads(&self) -> usize {
+        self.state.lock().loads
     }
 
     /// How many entries the latest load read.
@@ -124,6 +129,7 @@ impl Journal for Disk {
         Box::pin(async move {
             self.delay().await;
             let stored = self.journal.load(address).await?;
+            self.state.lock().loads += 1;
             self.state.lock().entries_loaded = stored.entries.len();
             Ok(stored)
         })

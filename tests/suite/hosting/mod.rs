@@ -3,6 +3,7 @@
 mod deaths;
 mod memory;
 mod outages;
+mod questions;
 #[cfg(feature = "sqlite")]
 mod records;
 mod templates;

@@ -140,6 +140,25 @@ async fn a_role_decides_who_sees_and_answers_also_in_the_background() {
 }
 
 #[tokio::test]
+async fn a_role_decides_also_among_more_questions_than_a_brief_reply_lists() {
+    let claims = "{kind: map, over: range(150), concurrency: 150, flow: {kind: human, question: Pay?, role: manager}}";
+    let (api, _issuer) = serve_users(&["claims"], "", |builder| builder.flow_text("claims", claims)).await;
+    let (ada, ops) = (api.as_user("ada", &[]), api.with_key("ops"));
+    ada.say("claims/x", "Please.").await;
+    let open = ops.listing("/v1/questions?").await;
+    let run = ops.get(&of_run(&open[0], "")).await.1;
+    let answer = |place: usize| answer_to(&json!({"questions": [run["questions"][place]]}));
+    let (manager, yes) = (api.as_user("mo", &["manager"]), json!({"text": "yes"}));
+    assert_eq!(ada.post(&answer(149), yes.clone()).await.0, 404);
+    assert_eq!(manager.post(&answer(149), yes.clone()).await.0, 202);
+    assert_eq!(manager.post(&answer(149), yes.clone()).await.0, 409);
+
+    let listed = |run: &Value| (run["questions"].as_array().unwrap().len(), run["more_questions"].as_bool());
+    assert_eq!(listed(&ops.post(&format!("{}?brief=true", answer(148)), yes.clone()).await.1), (100, Some(true)));
+    assert_eq!(listed(&ops.post(&answer(147), yes).await.1), (147, None));
+}
+
+#[tokio::test]
 async fn a_key_acts_for_a_user_and_one_request_erases_all_of_theirs() {
     let keeper = "{kind: sequential, steps: [
         {kind: memory, collection: 'notes {{ flow.user.id }}', owner: '{{ flow.user.id }}', write: '{{ text }}'},
