@@ -4,19 +4,17 @@ use axum::{
     body::{Body, BodyDataStream, Bytes, HttpBody},
     extract::{FromRequest, Request},
     http::{StatusCode, header::EXPECT},
-    middleware::Next,
-    response::Response,
 };
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Refusal, Shared};
+use super::{Refusal, ServerConfig};
 use crate::{Code, Error};
 
 /// Reads the whole body before any route sees the request.
-pub(super) async fn read(api: Shared, request: Request, next: Next) -> Result<Response, Refusal> {
-    let (limit, time) = (api.config.body_bytes, api.config.body_timeout);
+pub(super) async fn read(config: &ServerConfig, request: Request) -> Result<Request, Refusal> {
+    let (limit, time) = (config.body_bytes, config.body_timeout);
     let ((parts, body), deadline) = (request.into_parts(), Instant::now() + time);
     let announces_too_much = body.size_hint().lower() > limit as u64;
     let mut chunks = body.into_data_stream();
@@ -27,7 +25,7 @@ pub(super) async fn read(api: Shared, request: Request, next: Next) -> Result<Re
     if !announces_too_much
         && let Some(bytes) = timeout_at(deadline, up_to(limit, &mut chunks)).await.map_err(late)??
     {
-        return Ok(next.run(Request::from_parts(parts, Body::from(bytes))).await);
+        return Ok(Request::from_parts(parts, Body::from(bytes)));
     }
     // Most clients send all before they read, and would see a reset connection in place of the refusal.
     if !(announces_too_much && parts.headers.contains_key(EXPECT)) {

@@ -7,8 +7,7 @@ use std::{
 
 use axum::{
     extract::{MatchedPath, Request},
-    http::{Method, StatusCode, header::CONTENT_TYPE},
-    middleware::Next,
+    http::{StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
 use prometheus_client::{
@@ -87,6 +86,15 @@ impl Builder {
 }
 
 impl Metrics {
+    pub fn count(&self, Asked { route, method, at }: Asked, status: StatusCode) {
+        let route = route.as_ref().map_or("other", MatchedPath::as_str);
+        let (status, seconds) = (status.as_u16(), at.elapsed().as_secs_f64());
+        tracing::debug!(target: "flowact::server::access", method, route, status, seconds, "request");
+        self.request_seconds.get_or_create(&[("route", route.into())]).observe(seconds);
+        let labels = [("route", route.into()), ("method", method.into()), ("status", status.to_string())];
+        self.requests.get_or_create(&labels).inc();
+    }
+
     fn hear(&self, event: &Event) {
         let flow = || ("flow", event.path.split('/').next().unwrap_or_default().to_owned());
         let model_call = |outcome: &str| self.model_calls.get_or_create(&[flow(), ("outcome", outcome.into())]).inc();
@@ -113,19 +121,19 @@ impl Metrics {
     }
 }
 
-/// Counts a request, and logs it. Neither shows its path, headers or body, which hold users' data and keys.
-pub(super) async fn count(api: Shared, request: Request, next: Next) -> Response {
-    let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
-    let known = [(Method::GET, "GET"), (Method::POST, "POST"), (Method::PUT, "PUT"), (Method::DELETE, "DELETE")];
-    let method = known.iter().find(|(method, _)| method == request.method()).map_or("other", |(_, name)| name);
-    let began = Instant::now();
-    let response = next.run(request).await;
-    let (status, seconds) = (response.status().as_u16(), began.elapsed().as_secs_f64());
-    tracing::debug!(target: "flowact::server::access", method, route, status, seconds, "request");
-    api.metrics.request_seconds.get_or_create(&[("route", route.clone())]).observe(seconds);
-    let labels = [("route", route), ("method", method.to_owned()), ("status", status.to_string())];
-    api.metrics.requests.get_or_create(&labels).inc();
-    response
+/// What is counted and logged of a request. That leaves out its path, headers and body, which hold users' data and keys.
+pub(super) struct Asked {
+    route: Option<MatchedPath>,
+    method: &'static str,
+    at: Instant,
+}
+
+impl Asked {
+    pub fn by(request: &Request) -> Self {
+        let known = ["GET", "POST", "PUT", "DELETE"];
+        let method = known.into_iter().find(|method| request.method() == method).unwrap_or("other");
+        Self { route: request.extensions().get().cloned(), method, at: Instant::now() }
+    }
 }
 
 pub(super) async fn show(api: Shared, caller: Caller) -> Result<Response, Refusal> {

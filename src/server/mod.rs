@@ -26,7 +26,14 @@ mod users;
 
 use std::{sync::Arc, time::Duration};
 
-use axum::{Router, http::StatusCode, middleware::from_fn_with_state, routing::get};
+use axum::{
+    Router,
+    extract::Request,
+    http::StatusCode,
+    middleware::{Next, from_fn_with_state},
+    response::{IntoResponse, Response},
+    routing::get,
+};
 use tokio::{
     net::TcpListener,
     time::{Instant, sleep, timeout, timeout_at},
@@ -115,10 +122,7 @@ impl Server {
         #[cfg(feature = "mcp")]
         let guarded =
             guarded.route("/mcp", axum::routing::any(mcp).layer(axum::middleware::from_fn(access::keys_alone)));
-        let guarded = guarded
-            .with_state(api.clone())
-            .route_layer(from_fn_with_state(api.clone(), body::read))
-            .route_layer(from_fn_with_state(api.clone(), access::admit));
+        let guarded = guarded.with_state(api.clone()).route_layer(from_fn_with_state(api.clone(), access::admit));
         // Routes that need no key.
         let open = page::router();
         guarded
@@ -133,9 +137,7 @@ impl Server {
                 )
             })
             .layer(origin::cors(&api.config))
-            .layer(from_fn_with_state(api.clone(), origin::check))
-            .layer(axum::middleware::from_fn(openai::reword_refusals))
-            .layer(from_fn_with_state(api.clone(), metrics::count))
+            .layer(from_fn_with_state(api.clone(), receive))
             // Probes come by address, and not by any name that `hosts` lists.
             .route("/healthz", get(async || axum::Json(serde_json::json!({"status": "ok"}))))
             .route("/readyz", get(readiness).with_state(api.clone()))
@@ -174,6 +176,20 @@ impl Server {
     }
 }
 
+/// What is done for every request but a probe. It is one layer, as axum clones all that is within each for every call.
+async fn receive(api: Shared, request: Request, next: Next) -> Response {
+    let (asked, is_openai) = (metrics::Asked::by(&request), openai::serves(request.uri().path()));
+    let mut response = match origin::check(&api.config, &request) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => refusal.into_response(),
+    };
+    if let Some(refusal) = response.extensions_mut().remove::<Refusal>().filter(|_| is_openai) {
+        openai::reword(&refusal, &mut response);
+    }
+    api.metrics.count(asked, response.status());
+    response
+}
+
 async fn readiness(api: Shared) -> Result<axum::Json<serde_json::Value>, Refusal> {
     let why = "this node is stopping, its disk is full, or it cannot renew its lease in the store";
     match api.runtime.is_ready() {
@@ -183,6 +199,6 @@ async fn readiness(api: Shared) -> Result<axum::Json<serde_json::Value>, Refusal
 }
 
 #[cfg(feature = "mcp")]
-async fn mcp(api: Shared, caller: access::Caller, request: axum::extract::Request) -> axum::response::Response {
+async fn mcp(api: Shared, caller: access::Caller, request: Request) -> Response {
     crate::mcp::answer_http(api.runtime.clone(), caller.tenant().to_owned(), api.config.flows.clone(), request).await
 }

@@ -9,12 +9,10 @@ use axum::{
         header::{HOST, ORIGIN, RETRY_AFTER},
         uri::Authority,
     },
-    middleware::Next,
-    response::Response,
 };
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
-use super::{Refusal, ServerConfig, Shared};
+use super::{Refusal, ServerConfig};
 
 /// A `Host` without its port.
 pub(super) fn host_of(authority: &str) -> Option<String> {
@@ -32,8 +30,8 @@ fn lists(names: &[String], name: &[u8]) -> bool {
 
 /// Without keys, any page in the user's browser could reach the server: directly, which shows in `Origin`, or by pointing
 /// its own name at loopback, which shows in `Host`. With keys, such a page has none to send.
-pub(super) async fn check(api: Shared, request: Request, next: Next) -> Result<Response, Refusal> {
-    let (config, headers, has_keys) = (&api.config, request.headers(), api.config.is_locked());
+pub(super) fn check(config: &ServerConfig, request: &Request) -> Result<(), Refusal> {
+    let (headers, has_keys) = (request.headers(), config.is_locked());
     let forbidden = |message: &str| Refusal::new(StatusCode::FORBIDDEN, "forbidden", message);
     // HTTP/2 has the authority in the URI. A request with neither is no browser's.
     let authority = headers.get(HOST).map(|host| host.to_str().unwrap_or_default());
@@ -51,7 +49,7 @@ pub(super) async fn check(api: Shared, request: Request, next: Next) -> Result<R
             ));
         }
     }
-    Ok(next.run(request).await)
+    Ok(())
 }
 
 pub(super) fn cors(config: &ServerConfig) -> CorsLayer {

@@ -117,8 +117,15 @@ impl Conversation {
     }
 
     pub fn messages(&self) -> Result<Vec<Turn>> {
-        let past = self.before_the_prompt().map(Cow::into_owned).chain(self.recalled.read_unread()?);
-        Ok(alternate(past.chain(self.present.iter().map(|present| present.as_sent().into_owned()))))
+        let unread = self.recalled.read_unread();
+        let mut turns =
+            Vec::with_capacity(self.lead.len() + self.recalled.turns.len() + unread.len() + self.present.len());
+        turns.extend(self.before_the_prompt().map(Cow::into_owned));
+        for turn in unread {
+            turns.push(turn?);
+        }
+        turns.extend(self.present.iter().map(|present| present.as_sent().into_owned()));
+        Ok(alternate(turns))
     }
 
     /// Lets go of the stored history, which can then grow without being copied.
@@ -182,20 +189,15 @@ fn digest<'a>(earlier: &[u8], turns: impl Iterator<Item = Cow<'a, Turn>>) -> Id 
 }
 
 /// Joins neighbouring turns of one role, which some providers refuse.
-fn alternate(turns: impl IntoIterator<Item = Turn>) -> Vec<Turn> {
-    let mut turns = turns.into_iter().peekable();
-    let (mut alternating, mut more) = (Vec::with_capacity(turns.size_hint().0), String::new());
-    while let Some(mut turn) = turns.next() {
-        let joins = |next: &Turn, role| next.role == role && role != Role::Tool && next.tool_calls.is_empty();
-        while let Some(next) = turns.next_if(|next| joins(next, turn.role) && turn.tool_calls.is_empty()) {
-            more.extend(["\n\n", &next.text]);
-            turn.images.extend(next.images);
-            turn.files.extend(next.files);
-        }
-        if !more.is_empty() {
-            turn.text = format!("{}{}", turn.text, std::mem::take(&mut more)).into();
-        }
-        alternating.push(turn);
+fn alternate(mut turns: Vec<Turn>) -> Vec<Turn> {
+    let joins = |turn: &Turn, next: &Turn| {
+        turn.role == next.role && turn.role != Role::Tool && turn.tool_calls.is_empty() && next.tool_calls.is_empty()
+    };
+    for run in turns.chunk_by_mut(joins).filter(|run| run.len() > 1) {
+        run[0].text = Vec::from_iter(run.iter().map(|turn| &*turn.text)).join("\n\n").into();
+        run[0].images = run.iter().flat_map(|turn| turn.images.clone()).collect();
+        run[0].files = run.iter().flat_map(|turn| turn.files.clone()).collect();
     }
-    alternating
+    turns.dedup_by(|next, first| joins(first, next));
+    turns
 }

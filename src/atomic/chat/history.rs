@@ -47,8 +47,8 @@ pub(super) struct Recalled {
 }
 
 impl Recalled {
-    pub fn read_unread(&self) -> Result<Vec<Turn>> {
-        read(self.unread.as_array().map_or(&[][..], |turns| turns))
+    pub fn read_unread(&self) -> impl ExactSizeIterator<Item = Result<Turn>> {
+        self.unread.as_array().map_or(&[][..], |turns| turns).iter().map(read)
     }
 }
 
@@ -200,9 +200,9 @@ impl History {
             turns = window(turns, bound(last)?, bound(max_tokens)?.saturating_mul(BYTES_A_TOKEN));
         }
         Ok(Recalled {
-            instructions: read(instructions)?,
+            instructions: instructions.iter().map(read).collect::<Result<_>>()?,
             summary: summary.as_str().unwrap_or_default().into(),
-            turns: read(turns)?,
+            turns: turns.iter().map(read).collect::<Result<_>>()?,
             unread: Value::Null,
         })
     }
@@ -229,11 +229,11 @@ fn split_instructions(history: &Value) -> (&[Value], &[Value]) {
     turns.split_at(turns.iter().take_while(is_instruction).count())
 }
 
-fn read(turns: &[Value]) -> Result<Vec<Turn>> {
+fn read(turn: &Value) -> Result<Turn> {
     let misfit = |misfit: Error| {
         Error::new(Code::InvalidState, format_args!("the stored `{FIELD}` is no conversation: {}", misfit.message()))
     };
-    turns.iter().map(|turn| plain(turn).map_or_else(|| turn.to().map_err(misfit), Ok)).collect()
+    plain(turn).map_or_else(|| turn.to().map_err(misfit), Ok)
 }
 
 /// A stored turn that is only text, which it then shares with the state. Each call reads all of the history.

@@ -16,7 +16,7 @@ use axum::{
 };
 use flowact_actors::RequestSecrets;
 
-use super::{Api, Refusal, ServerConfig, Shared};
+use super::{Api, Refusal, ServerConfig, Shared, body};
 use crate::{Result, Secrets, User, data::alternatives};
 pub(super) use caller::{Caller, OwnInstance, OwnRun};
 pub use tokens::Users;
@@ -106,14 +106,14 @@ fn take_secrets(api: &Api, headers: &mut HeaderMap) -> Result<Option<RequestSecr
     Ok((!secrets.is_empty()).then(|| secrets.into()))
 }
 
-/// Lets a request through with its [`Caller`].
+/// Lets a request through with its [`Caller`], and its body read.
 pub(super) async fn admit(api: Shared, mut request: Request, next: Next) -> Result<Response, Refusal> {
     let mut caller = identify(&api, request.headers()).await?;
     request.headers_mut().remove(AUTHORIZATION);
     caller.secrets = take_secrets(&api, request.headers_mut())?;
     let (tenant, user) = (caller.tenant.clone(), caller.user.clone());
     request.extensions_mut().insert(caller);
-    let response = next.run(request).await;
+    let response = next.run(body::read(&api.config, request).await?).await;
     match response.extensions().get::<Refusal>().filter(|refusal| refusal.is_beyond_quota()).cloned() {
         Some(refusal) => {
             let renewal = api.runtime.quota_renewal(&tenant, user.as_deref()).await?;

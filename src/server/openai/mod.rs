@@ -9,9 +9,7 @@ pub(super) mod shapes;
 
 use axum::{
     Json,
-    extract::Request,
     http::{HeaderMap, header::CONTENT_LENGTH},
-    middleware::Next,
     response::{IntoResponse, Response, sse::Event as Frame},
 };
 use futures_util::{StreamExt, stream};
@@ -40,15 +38,14 @@ fn is_model(flow: &Outline) -> bool {
     takes_text(flow).is_ok() && speaks(flow)
 }
 
-/// Gives the refusals on these routes the form of OpenAI's, whichever check has made them.
-pub(super) async fn reword_refusals(request: Request, next: Next) -> Response {
-    let is_ours = ["/v1/chat/", "/v1/models"].iter().any(|path| request.uri().path().starts_with(path));
-    let mut response = next.run(request).await;
-    if let Some(refusal) = response.extensions_mut().remove::<Refusal>().filter(|_| is_ours) {
-        response.headers_mut().remove(CONTENT_LENGTH);
-        *response.body_mut() = refusal.openai_body().to_string().into();
-    }
-    response
+pub(super) fn serves(path: &str) -> bool {
+    ["/v1/chat/", "/v1/models"].iter().any(|ours| path.starts_with(ours))
+}
+
+/// Gives a refusal the form of OpenAI's, whichever check has made it.
+pub(super) fn reword(refusal: &Refusal, response: &mut Response) {
+    response.headers_mut().remove(CONTENT_LENGTH);
+    *response.body_mut() = refusal.openai_body().to_string().into();
 }
 
 pub(super) async fn models(api: Shared, caller: Caller) -> Result<Json<Models>, Refusal> {

@@ -7,6 +7,7 @@ mod fault;
 mod files;
 mod format;
 mod letters;
+mod pace;
 mod pool;
 mod read;
 mod reader;

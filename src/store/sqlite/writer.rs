@@ -3,6 +3,7 @@
 use std::{
     iter,
     path::{Path, PathBuf},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -14,7 +15,9 @@ use tokio::sync::oneshot;
 use super::{
     fault::{Fault, Outcome},
     files::Lock,
-    format, read,
+    format,
+    pace::Pace,
+    read,
     reserve::Reserve,
     sql,
     write::{Change, execute},
@@ -22,6 +25,8 @@ use super::{
 
 /// Bounds how long the first change of a group waits for the last.
 const LARGEST_GROUP: usize = 512;
+/// So many share a sync well enough not to wait for more.
+const AMPLE_GROUP: usize = 64;
 /// How long a commit waits for another program that holds one of SQLite's locks.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// How long all commits may be held up by readers that keep the log from being emptied.
@@ -81,14 +86,21 @@ impl Writer {
 
     /// Works until the last sender is gone, then folds the log into the file.
     pub fn serve(mut self, jobs: &Receiver<Job>) {
+        let (mut pace, mut last_began) = (Pace::default(), Instant::now());
         for count in 1u64.. {
             let wait = self.empty_log_at.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
             let wait = if self.reserve.is_spent() { wait.min(EMPTY_LOG_RETRY) } else { wait };
             let group: Vec<_> = match jobs.recv_timeout(wait) {
-                Ok(first) => iter::once(first).chain(jobs.try_iter()).take(LARGEST_GROUP).collect(),
+                Ok(first) => {
+                    if jobs.len() < AMPLE_GROUP {
+                        thread::sleep(pace.spacing().saturating_sub(last_began.elapsed()));
+                    }
+                    iter::once(first).chain(jobs.try_iter()).take(LARGEST_GROUP).collect()
+                }
                 Err(RecvTimeoutError::Timeout) => Vec::new(),
                 Err(RecvTimeoutError::Disconnected) => break,
             };
+            last_began = Instant::now();
             self.reserve.renew();
             let results = self.commit(&group);
             if group.iter().any(|job| job.change.erases()) {
@@ -99,6 +111,9 @@ impl Writer {
             }
             for (job, result) in group.into_iter().zip(results) {
                 let _ = job.done.send(result);
+                if let Change::Commit(packed) = job.change {
+                    pace.note(packed.commit.runs.iter().map(|row| (row.info.id, row.info.status)));
+                }
             }
             if count.is_multiple_of(GROUPS_BETWEEN_COPIES) {
                 // Failing loses nothing, and a fault that lasts is met by a commit.
