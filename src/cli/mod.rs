@@ -161,7 +161,9 @@ impl Exit {
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     // The actors have threads of their own, so only a server has more to do than wait and print.
+    // HTTP is a third of its work, and workers that have too little to do spend their time waking each other.
     let mut threads = if command.is_server() { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    threads.worker_threads(std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2)));
     let outcome = threads.enable_all().build().map_err(Error::failed).and_then(|runtime| {
         let outcome = runtime.block_on(command.run_traced());
         // A read of the terminal may still be blocked.

@@ -123,7 +123,8 @@ impl<'a> Body<'a> {
         self.bytes.push(if self.bytes.is_empty() { b'{' } else { b',' });
         serde_json::to_writer(&mut self.bytes, name)?;
         self.bytes.push(b':');
-        Ok(serde_json::to_writer(&mut self.bytes, &value)?)
+        // Every call writes the whole history, and this escapes text several times as fast as serde_json.
+        Ok(sonic_rs::to_writer(&mut self.bytes, &value).map_err(<serde_json::Error as serde::ser::Error>::custom)?)
     }
 }
 
