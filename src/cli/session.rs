@@ -285,11 +285,14 @@ impl Session {
     pub fn print_outcome(&self, run: &RunInfo) -> Result<()> {
         match (&run.output, &run.error) {
             (Some(output), _) => {
-                let (text, said) = (as_text(output), std::mem::take(&mut self.transcript.lock().last_said));
-                // On a terminal, a reply that has just streamed past is not printed again.
-                let seen = text.trim() == said.trim() && io::stdout().is_terminal() && io::stderr().is_terminal();
-                if !(seen || output.is_empty()) {
-                    out(plain(&text))?;
+                let (mut unseen, said) = (output.clone(), std::mem::take(&mut self.transcript.lock().last_said));
+                // On a terminal, a text that has just streamed past is not printed again.
+                let has_streamed = output["text"].as_str().is_some_and(|text| text.trim() == said.trim());
+                if has_streamed && io::stdout().is_terminal() && io::stderr().is_terminal() {
+                    unseen.remove("text");
+                }
+                if !unseen.is_empty() {
+                    out(plain(&as_text(&unseen)))?;
                 }
             }
             (_, Some(error)) => {

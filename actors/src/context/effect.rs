@@ -205,6 +205,10 @@ impl Work {
 
     /// Tells listeners that the tokens and the reasoning so far are void.
     pub fn discard(&self) {
+        // A model takes its words back whenever it is dropped, but those that a stop or a cancel cuts off were said.
+        if self.0.run.check_halt().is_err_and(|halt| halt.code() == Code::Cancelled) {
+            return;
+        }
         self.0.run.forget_words_within(&self.0.frame);
         self.0.reasoned_bytes.store(0, Relaxed);
         self.emit(|| EventKind::Discard);

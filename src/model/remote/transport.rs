@@ -153,10 +153,11 @@ async fn read_events(
     draft: &mut Draft<'_>,
 ) -> Result<(), Failure> {
     let mut tail = Vec::new();
-    let chunks = stream::try_unfold((response, 0), |(mut response, read)| async move {
-        let Some(chunk) = unless_silent(provider, response.chunk()).await? else { return Ok::<_, Failure>(None) };
+    // This lets go of the headers, which would keep the buffer that they were read into for as long as the stream lasts.
+    let chunks = stream::try_unfold((response.bytes_stream(), 0), |(mut body, read)| async move {
+        let Some(chunk) = unless_silent(provider, body.try_next()).await? else { return Ok::<_, Failure>(None) };
         let read = within_cap(provider, read + chunk.len())?;
-        Ok(Some((chunk, (response, read))))
+        Ok(Some((chunk, (body, read))))
     });
     let chunks = chunks.inspect_ok(|chunk| keep_tail(&mut tail, chunk));
     // The decoder drops a last event that no blank line follows.

@@ -59,6 +59,18 @@ async fn listeners_discard_what_a_failed_attempt_streamed() {
 }
 
 #[tokio::test]
+async fn listeners_keep_the_words_that_a_stop_cuts_off_as_the_conversation_does() {
+    let server = Server::chat([Reply::events([delta(json!({"content": "half"}))]).then_silence()]).await;
+    let runtime = crate::support::builder(&[("chat", "kind: chat")]).models(server.models()).start().await.unwrap();
+    let mut events = runtime.instance("chat", "x").stream(json!({"text": "hi"})).await.unwrap();
+    while !matches!(events.next().await.unwrap().unwrap().kind, flowact::EventKind::Token { .. }) {}
+    assert_eq!(events.run().stop().await.unwrap().said.as_deref(), Some("half"));
+    while let Some(event) = events.next().await {
+        assert!(!matches!(event.unwrap().kind, flowact::EventKind::Discard));
+    }
+}
+
+#[tokio::test]
 async fn a_stream_cut_at_any_byte_is_never_a_short_answer() {
     let whole = Reply::deltas([json!({"content": "né"}), json!({"content": "e"})], "stop").chunks.remove(0);
     let cuts = (0..whole.len() - "\n\n".len()).map(|end| Reply::raw(200, "text/event-stream", &whole[..end]));
