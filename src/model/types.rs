@@ -101,7 +101,19 @@ pub struct Turn {
 impl Turn {
     /// A turn of plain text.
     pub fn new(role: Role, text: impl Into<Arc<str>>) -> Self {
-        Self { role, text: text.into(), ..Self::default() }
+        // Not from the default, whose empty text has one count of references for all threads to fight over.
+        let (images, files, tool_calls, answers, reasoning) = Default::default();
+        Self {
+            role,
+            text: text.into(),
+            images,
+            files,
+            tool_calls,
+            answers,
+            is_error: false,
+            reasoning,
+            asks_again: false,
+        }
     }
 
     /// The size of its text, pictures and files.

@@ -58,6 +58,7 @@ struct Message<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Block<'a> {
     Text {
+        #[serde(serialize_with = "super::long_text::mark")]
         text: &'a str,
     },
     Image {

@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::failure::Failure;
 use super::habits::Habits;
+use super::long_text;
 use super::provider::Provider;
 use super::tool_schema;
 use crate::model::{Fault, Request, Role, Structured, ToolSpec, Wire};
@@ -123,8 +124,7 @@ impl<'a> Body<'a> {
         self.bytes.push(if self.bytes.is_empty() { b'{' } else { b',' });
         serde_json::to_writer(&mut self.bytes, name)?;
         self.bytes.push(b':');
-        // Every call writes the whole history, and this escapes text several times as fast as serde_json.
-        Ok(sonic_rs::to_writer(&mut self.bytes, &value).map_err(<serde_json::Error as serde::ser::Error>::custom)?)
+        Ok(long_text::write(&mut self.bytes, value)?)
     }
 }
 
@@ -146,6 +146,6 @@ pub(super) fn as_json_text<S: Serializer>(arguments: &Map<String, Value>, serial
 #[derive(Serialize)]
 #[serde(untagged)]
 pub(super) enum Content<'a, Part> {
-    Text(&'a str),
+    Text(#[serde(serialize_with = "long_text::mark")] &'a str),
     Parts(Vec<Part>),
 }

@@ -10,6 +10,7 @@ mod failure;
 mod gate;
 mod habits;
 mod history;
+mod long_text;
 mod outage;
 mod presets;
 mod provider;
